@@ -1,0 +1,125 @@
+"""A run as it is on disk, a run after cleaning, and one subject's cleaned runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from brainlm.data.space import BrainSpace, Regions
+from brainlm.data.transcript import Transcript
+
+
+class Matrix(Protocol):
+    """A float32 array that may live on disk. Read it in batches: ``matrix[rows, first:last]``."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, key: Any, /) -> np.ndarray: ...
+
+    def __setitem__(self, key: Any, value: Any, /) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One scan, whose BOLD loads on demand.
+
+    Attributes
+    ----------
+    load : returns the raw (n_volumes, space.n_targets) BOLD.
+    space : the targets that `load` returns.
+    tr : seconds between volumes.
+    start : when the first volume was sampled, in seconds on the transcript's clock.
+    confounds : (n_volumes, n_confounds) nuisance regressors, all finite.
+    censored : numbers of the volumes to leave out.
+    regressors : the user's own predictors by name, each (n_volumes,).
+    masked : whether the user's mask chose the targets. If not, a volume's mask is computed.
+    source : the BOLD file, for messages.
+    files : every file that the run was read from, for checksums.
+    notes : what the readers changed or inferred, as sentences for the report.
+    """
+
+    name: str
+    load: Callable[[], np.ndarray]
+    space: BrainSpace
+    n_volumes: int
+    tr: float
+    start: float = 0.0
+    transcript: Transcript | None = None
+    subject: str = "subject"
+    split: Literal["train", "test"] | None = None
+    confounds: np.ndarray | None = None
+    censored: tuple[int, ...] = ()
+    regressors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    masked: bool = False
+    source: str = "array"
+    files: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_array(
+        cls, name: str, bold: np.ndarray, tr: float, names: tuple[str, ...] | None = None, **fields: Any
+    ) -> "Run":
+        """A run from (n_volumes, n_targets) BOLD in memory. Columns with `names` are regions."""
+        n_volumes, n_targets = bold.shape
+        space = BrainSpace("columns", (n_targets,), np.arange(n_targets), names=names)
+        return cls(name, lambda: bold, space, n_volumes, tr, **fields)
+
+    @property
+    def times(self) -> np.ndarray:
+        """(n_volumes,) seconds on the transcript's clock."""
+        return self.start + self.tr * np.arange(self.n_volumes)
+
+
+@dataclass(frozen=True, eq=False)
+class CleanRun:
+    """A run with its nuisance signals removed, scaled to unit variance.
+
+    Attributes
+    ----------
+    volumes : (n_kept,) numbers of the volumes of `run` that were kept.
+    bold : (n_kept, n_targets), over the targets of the `Subject` that holds it.
+    nuisance : (n_kept, n_nuisance) orthonormal basis of all that was removed, the mean included.
+    """
+
+    run: Run
+    volumes: np.ndarray
+    bold: Matrix
+    nuisance: np.ndarray
+
+    @property
+    def times(self) -> np.ndarray:
+        """(n_kept,) seconds on the transcript's clock."""
+        return self.run.times[self.volumes]
+
+    def without_nuisance(self, values: np.ndarray) -> np.ndarray:
+        """Removes from (n_kept, n_columns) values what was removed from the BOLD."""
+        basis = self.nuisance.astype(values.dtype)
+        return values - basis @ (basis.T @ values)
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Something left out of an analysis or changed on the way in: `what` names it, `why` is a sentence."""
+
+    subject: str
+    what: str
+    why: str
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One person's cleaned runs, over the targets that are usable in all of them.
+
+    Attributes
+    ----------
+    parcels : where the targets are region means, the geometry and regions that they were taken from.
+    """
+
+    name: str
+    runs: tuple[CleanRun, ...]
+    space: BrainSpace
+    regions: Regions
+    exclusions: tuple[Exclusion, ...] = ()
+    parcels: tuple[BrainSpace, Regions] | None = None

@@ -1,0 +1,1 @@
+"""Text from recordings: the search and its evaluation."""

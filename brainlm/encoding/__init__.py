@@ -1,0 +1,1 @@
+"""Encoding models: splits, fits, and scores per target and region."""

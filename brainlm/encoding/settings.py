@@ -1,0 +1,28 @@
+"""The choices that define an encoding model."""
+
+from pydantic import Field
+
+from brainlm.data.settings import Settings
+
+
+class EncodingSettings(Settings):
+    """The choices that define an encoding model.
+
+    Attributes
+    ----------
+    features : built-in features, or the user's regressors by column name.
+    controls : more controls, beside word rate, word length and log frequency.
+    layers : the layers to choose among; by default all.
+    context : the model's window in tokens; by default 96 for activations and its longest for surprisal.
+    hrf : convolve with the canonical HRF, and do not stack delays.
+    delays : in seconds; by default whole volumes about 2 s apart, from 2 to 8 s.
+    language : the transcripts' language, for word frequencies.
+    """
+
+    features: tuple[str, ...] = Field(("activations",), min_length=1)
+    controls: tuple[str, ...] = ()
+    layers: tuple[int, ...] | None = Field(None, min_length=1)
+    context: int | None = Field(None, ge=2)
+    hrf: bool = False
+    delays: tuple[float, ...] | None = Field(None, min_length=1)
+    language: str = "en"

@@ -1,0 +1,1 @@
+"""Words to per-word numbers, and those to a design matrix."""

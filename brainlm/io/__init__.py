@@ -1,0 +1,1 @@
+"""Files to the shared types and back."""

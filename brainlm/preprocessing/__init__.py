@@ -1,0 +1,1 @@
+"""Masks, regions, nuisance removal and checks of a data set."""

@@ -1,0 +1,1 @@
+"""Ridge regression on arrays, with exact cross-validation from one decomposition."""

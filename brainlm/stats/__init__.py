@@ -1,0 +1,1 @@
+"""Scores, nulls, ceilings and corrections, on arrays."""
