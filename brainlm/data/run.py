@@ -10,13 +10,17 @@ from brainlm.data.space import BrainSpace, Regions
 from brainlm.data.transcript import Transcript
 
 
-class Matrix(Protocol):
-    """A float32 array that may live on disk. Read it in batches: ``matrix[rows, first:last]``."""
+class ReadableMatrix(Protocol):
+    """An array that may live on disk or be made on demand. Read it in batches: ``matrix[rows, first:last]``."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
 
     def __getitem__(self, key: Any, /) -> np.ndarray: ...
+
+
+class Matrix(ReadableMatrix, Protocol):
+    """One that can be written in the same way."""
 
     def __setitem__(self, key: Any, value: Any, /) -> None: ...
 

@@ -42,3 +42,21 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     if not (right.is_contiguous() or right.T.is_contiguous()):
         right = right.contiguous()
     return linear(left, right.T)
+
+
+def batched_matmul(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right`` for (n_batches, m, k) and (n_batches, k, n)."""
+    if left[0].numel() * right.shape[2] < 8 * _SMALL or not left.is_cpu or left.dtype != torch.float32:
+        return left @ right
+    return torch.stack([matmul(one, other) for one, other in zip(left, right, strict=True)])
+
+
+def lower_gram(rows: Tensor) -> Tensor:
+    """``rows @ rows.T`` for (m, k), of which only the lower triangle is complete: half the work."""
+    gram = rows.new_zeros(len(rows), len(rows))
+    for chunk in rows.split(4096, dim=1):
+        chunk = chunk.contiguous()
+        for first in range(0, len(rows), 512):
+            last = first + 512
+            gram[first:last, :last] += linear(chunk[first:last], chunk[:last])
+    return gram

@@ -1,0 +1,5 @@
+"""``python -m brainlm``."""
+
+from brainlm.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""What commands show: tables on standard output, progress and messages on standard error."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from brainlm.data.progress import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    from brainlm.io.outputs import table_text
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(table_text(table).encode())
+    sys.stdout.buffer.flush()
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on a terminal, which nest and go when their work is done."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bars:
+
+        def track(items: Sequence[T], label: str) -> Iterator[T]:
+            task = bars.add_task(label, total=len(items))
+            try:
+                for item in items:
+                    yield item
+                    bars.advance(task)
+            finally:
+                bars.remove_task(task)
+
+        yield track

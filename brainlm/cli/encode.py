@@ -1,0 +1,38 @@
+"""`brainlm encode`."""
+
+from brainlm.cli import options as opt
+from brainlm.cli.console import progress_bars, say
+
+
+def encode(
+    data: opt.Data,
+    out: opt.OutFolder,
+    model: opt.Model = opt.DEFAULT_MODEL,
+    layers: opt.Layers = None,
+    context: opt.Context = None,
+    language: opt.Language = None,
+    device: opt.Device = None,
+    dtype: opt.Dtype = "float32",
+    subjects: opt.Subjects = None,
+    atlas: opt.Atlas = None,
+    labels: opt.Labels = None,
+    region_means: opt.RegionMeans = False,
+    detrend: opt.Detrend = True,
+    high_pass: opt.HighPass = None,
+    features: opt.Features = None,
+    controls: opt.Controls = None,
+    hrf: opt.Hrf = False,
+    delays: opt.Delays = None,
+    seed: opt.Seed = 0,
+) -> None:
+    """Score how well a language model predicts each voxel and region, beyond simple controls."""
+    given = dict(locals())
+    from brainlm.encoding.settings import EncodingSettings
+    from brainlm.study.data import DataSettings
+    from brainlm.study.encode import run_encode
+    from brainlm.study.model import ModelSettings
+
+    settings = [opt.settings_from(kind, given) for kind in (DataSettings, ModelSettings, EncodingSettings)]
+    with progress_bars() as progress:
+        run_encode(*settings, out, progress=progress, say=say)
+    say(f"Report: {out / 'report.html'}")

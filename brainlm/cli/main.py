@@ -1,0 +1,43 @@
+"""The `brainlm` command. Command modules import nothing heavy until a command runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from brainlm.cli import encode
+from brainlm.data.errors import InputError
+
+app = typer.Typer(
+    help="Link language models to brain and behaviour.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(encode.encode)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("brainlm"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Runs a command and exits: with status 2 for bad input, and 1 if the system refused a read or write."""
+    try:
+        app(arguments, prog_name="brainlm")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError | FileNotFoundError | NotADirectoryError) else 1)

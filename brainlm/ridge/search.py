@@ -1,0 +1,139 @@
+"""The choice of each target's penalties, streamed over batches of targets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+import torch
+
+from brainlm.data.progress import Progress, silent
+from brainlm.data.run import Matrix, ReadableMatrix
+from brainlm.ridge.path import RidgePath, block_slices
+
+_BATCH_BYTES = 2**30
+_MAX_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class RidgeFit:
+    """Ridge models of many targets.
+
+    Attributes
+    ----------
+    weights : (n_features + n_fixed, n_targets), fitted to all rows.
+    alphas : (n_bands, n_targets) penalty of each band of features.
+    losses : (n_folds, n_targets) held-out squared error at the best penalties; see `RidgePath.losses`.
+    held_out : (n_samples, n_targets) each block's prediction by a model trained without it, if asked for.
+    """
+
+    weights: Matrix
+    alphas: np.ndarray
+    losses: np.ndarray
+    held_out: Matrix | None
+
+
+def target_batches(n_targets: int, size: int = _MAX_BATCH) -> list[slice]:
+    """Consecutive slices of at most `size` targets."""
+    return [slice(first, min(first + size, n_targets)) for first in range(0, n_targets, size)]
+
+
+def band_shares(n_bands: int) -> np.ndarray:
+    """(n_candidates, n_bands) shares of prior variance to try: all alike, and subsets that lead or stand alone."""
+    shares = [np.ones(n_bands)]
+    # Single bands and their complements: the number of candidates stays linear in the number of bands.
+    for size in sorted({1, n_bands - 1} - {0, n_bands}):
+        for leaders in combinations(range(n_bands), size):
+            for rest in (0.2, 0.03, 0.0) if n_bands == 2 else (0.1, 0.0) if size == 1 else (0.0,):
+                shares.append(np.where(np.isin(np.arange(n_bands), leaders), 1.0, rest))
+    return np.array(shares) / np.sum(shares, axis=1, keepdims=True)
+
+
+def fit_ridge(
+    features: np.ndarray,
+    fixed: np.ndarray,
+    targets: ReadableMatrix,
+    sizes: Sequence[int],
+    alphas: np.ndarray,
+    *,
+    bands: Sequence[int] | None = None,
+    held_out: Literal["nested", "plain"] | None = None,
+    device: torch.device | None = None,
+    allocate: Callable[[int, int], Matrix] | None = None,
+    progress: Progress = silent,
+) -> RidgeFit:
+    """Fits every target with the penalty that predicts its left-out blocks best.
+
+    Parameters
+    ----------
+    features, fixed : (n_samples, n_features) penalised and (n_samples, n_fixed) unpenalised columns.
+    targets : (n_samples, n_targets).
+    sizes : the number of rows in each consecutive block.
+    bands : the widths of consecutive groups of features that each get their own penalty. They should have
+        about the same total variance.
+    held_out : also predict each block from the others. "nested" chooses its penalties without it, as a
+        score must; "plain" uses the final penalties.
+    allocate : makes the large outputs; by default they are arrays of the dtype of `features`.
+    """
+    n_samples, n_targets = targets.shape
+    bands = bands or [features.shape[1]]
+    allocate = allocate or (lambda *shape: np.zeros(shape, dtype=features.dtype))
+    nested = held_out == "nested"
+    fit = RidgeFit(
+        allocate(features.shape[1] + fixed.shape[1], n_targets),
+        np.zeros((len(bands), n_targets)),
+        np.full((len(sizes) * nested + 1, n_targets), np.inf),
+        allocate(n_samples, n_targets) if held_out else None,
+    )
+    design, unpenalised = _tensor(features, device), _tensor(fixed, device)
+    # Nested validation holds a batch's residuals for every penalty.
+    size = int(np.clip(_BATCH_BYTES // (4 * n_samples * (len(alphas) if nested else 8)), 64, _MAX_BATCH))
+    steps = [
+        (shares, batch) for shares in band_shares(len(bands)) for batch in target_batches(n_targets, size)
+    ]
+    for shares, batch in progress(steps, "Fitting targets"):
+        if batch.start == 0:
+            scale = torch.as_tensor(np.repeat(np.sqrt(shares), bands)).to(design)
+            used = scale > 0
+            scaled = design if len(bands) == 1 else design[:, used] * scale[used]
+            path = None  # Frees the last decomposition before the next is made.
+            path = RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested)
+        assert path is not None
+        values = _tensor(targets[:, batch], device)
+        least, choice = path.losses(values).min(dim=1)
+        better = least.cpu().numpy() < fit.losses[:, batch]
+        np.copyto(fit.losses[:, batch], least.cpu().numpy(), where=better)
+
+        improved = np.flatnonzero(better[-1])
+        subset = slice(None) if better[-1].all() else torch.as_tensor(improved, device=values.device)
+        if len(improved):
+            penalised, unpenalised_weights = path.weights(values[:, subset], choice[-1, subset])
+            if len(bands) > 1:
+                kept, penalised = penalised, penalised.new_zeros(len(scale), len(improved))
+                penalised[used] = kept * scale[used, None]
+            weights = torch.cat([penalised, unpenalised_weights]).cpu().numpy()
+            _update(fit.weights, slice(None), batch, better[-1], weights)
+            with np.errstate(divide="ignore"):
+                fit.alphas[:, batch.start + improved] = (
+                    alphas[choice[-1, subset].cpu().numpy()] / shares[:, None]
+                )
+        if fit.held_out is not None and better.any():
+            folds = np.arange(len(sizes)) if nested else np.full(len(sizes), -1)
+            predictions = path.held_out(values, choice[folds]).cpu().numpy()
+            for rows, wanted in zip(block_slices(sizes), better[folds], strict=True):
+                _update(fit.held_out, rows, batch, wanted, predictions[rows][:, wanted])
+    return fit
+
+
+def _tensor(array: np.ndarray, device: torch.device | None) -> torch.Tensor:
+    # torch warns of read-only arrays, though nothing here writes to its inputs.
+    return torch.as_tensor(np.require(array, requirements=["C", "W"]), device=device)
+
+
+def _update(matrix: Matrix, rows: slice, batch: slice, columns: np.ndarray, values: np.ndarray) -> None:
+    """Writes `values` to the `columns` (a mask) of a batch."""
+    if not columns.all():
+        values, changed = matrix[rows, batch], values
+        values[:, columns] = changed
+    matrix[rows, batch] = values
