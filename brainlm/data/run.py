@@ -11,7 +11,7 @@ from brainlm.data.transcript import Transcript
 
 
 class ReadableMatrix(Protocol):
-    """An array that may live on disk or be made on demand. Read it in batches: ``matrix[rows, first:last]``."""
+    """An array on disk, in memory or made on demand. Read it in batches: ``matrix[rows, first:last]``."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...

@@ -1,6 +1,8 @@
 """The choices that define an encoding model."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from brainlm.data.settings import Settings
 
@@ -26,3 +28,14 @@ class EncodingSettings(Settings):
     hrf: bool = False
     delays: tuple[float, ...] | None = Field(None, min_length=1)
     language: str = "en"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.hrf and self.delays:
+            raise ValueError("Give hrf or delays, not both.")
+        if any(abs(delay) > 30 for delay in self.delays or ()):
+            raise ValueError("Delays are in seconds, and at most 30.")
+        names = [*self.features, *self.controls]
+        if len(set(names)) < len(names):
+            raise ValueError(f"A name stands twice among the features and controls: {', '.join(names)}.")
+        return self

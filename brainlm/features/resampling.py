@@ -7,9 +7,9 @@ LANCZOS_LOBES = 3
 HRF_SECONDS = 32.0
 
 
-def lanczos(lag: np.ndarray, tr: float) -> np.ndarray:
-    """The three-lobe Lanczos kernel with cutoff 1 / (2 TR), unnormalised, at `lag` seconds."""
-    x = lag / tr
+def lanczos(lag: np.ndarray, step: float) -> np.ndarray:
+    """The three-lobe Lanczos kernel with cutoff 1 / (2 step), unnormalised, at `lag` seconds."""
+    x = lag / step
     return np.where(np.abs(x) < LANCZOS_LOBES, np.sinc(x) * np.sinc(x / LANCZOS_LOBES), 0.0)
 
 
@@ -19,10 +19,15 @@ def canonical_hrf(lag: np.ndarray) -> np.ndarray:
     return np.exp(-t) * (t**5 / special.gamma(6) - t**15 / special.gamma(16) / 6)
 
 
+def delay_step(tr: float) -> float:
+    """The whole number of volumes nearest to 2 s, in seconds."""
+    return tr * max(1, int(2 / tr + 0.5))
+
+
 def default_delays(tr: float) -> tuple[float, ...]:
     """Delays in seconds: whole volumes, about 2 s apart, from 2 to 8 s."""
-    volumes = {max(1, int(seconds / tr + 0.5)) for seconds in (2, 4, 6, 8)}
-    return tuple(tr * count for count in sorted(volumes))
+    step = delay_step(tr)
+    return tuple(round(step * count, 6) for count in range(1, max(1, int(8 / step + 0.5)) + 1))
 
 
 def response_weights(
@@ -30,10 +35,11 @@ def response_weights(
 ) -> sparse.csr_array:
     """How much each event adds to each volume: (n_volumes * n_delays, n_events), delays varying fastest.
 
-    Without `delays` there is one row per volume, from the canonical HRF.
+    Without `delays` there is one row per volume, from the canonical HRF. The Lanczos kernel is as wide as
+    the step between default delays: a narrower one, at a short TR, would leave holes between them.
     """
     samples = (volume_times[:, None] - np.array(delays or (0.0,))).ravel()
-    reach = LANCZOS_LOBES * tr
+    reach = LANCZOS_LOBES * delay_step(tr)
     before, after = (reach, reach) if delays else (HRF_SECONDS, 0.0)
     order = np.argsort(event_times, kind="stable")
     first = np.searchsorted(event_times[order], samples - before)
@@ -41,7 +47,7 @@ def response_weights(
     row_starts = np.concatenate([[0], np.cumsum(counts)])
     events = order[np.arange(row_starts[-1]) + np.repeat(first - row_starts[:-1], counts)]
     lag = np.repeat(samples, counts) - event_times[events]
-    weights = lanczos(lag, tr) if delays else canonical_hrf(lag)
+    weights = lanczos(lag, delay_step(tr)) if delays else canonical_hrf(lag)
     shape = (len(samples), len(event_times))
     return sparse.csr_array((weights.astype(np.float32), events, row_starts), shape=shape)
 

@@ -49,11 +49,16 @@ class FeatureStore:
             for name, values in output.items():
                 self._cache.write(self._key(text, name, options), values)
 
-    def values(self, texts: Sequence[Text], name: str, **options: Any) -> list[np.ndarray]:
-        """One output of the model for each text: (n_words,) or (n_words, n_units)."""
+    def values(
+        self, texts: Sequence[Text], name: str, alongside: Sequence[str] = (), **options: Any
+    ) -> list[np.ndarray]:
+        """One output for each text: (n_words,) or (n_words, n_units).
+
+        If the model has to run, the same pass also fills the cache with the outputs named `alongside`.
+        """
         found = [self._cache.read(self._key(text, name, options)) for text in texts]
         missing = [text for text, values in zip(texts, found, strict=True) if values is None]
-        self.prepare(missing, [name], **options)
+        self.prepare(missing, [name, *alongside], **options)
         again = iter(self.values(missing, name, **options) if missing else ())
         return [next(again) if values is None else values for values in found]
 

@@ -147,7 +147,7 @@ def read_provenance(folder: Path) -> dict[str, Any] | None:
 
 
 def _own_files(folder: Path, command: str, patterns: list[str]) -> list[Path]:
-    """The unchanged files of an earlier result. Refuses any other file that one of `patterns` would replace."""
+    """The unchanged files of an earlier result. Refuses any other file that `patterns` would replace."""
     record = read_provenance(folder)
     if record and record["command"] != command:
         raise InputError(

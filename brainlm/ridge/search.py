@@ -40,7 +40,7 @@ def target_batches(n_targets: int, size: int = _MAX_BATCH) -> list[slice]:
 
 
 def band_shares(n_bands: int) -> np.ndarray:
-    """(n_candidates, n_bands) shares of prior variance to try: all alike, and subsets that lead or stand alone."""
+    """(n_candidates, n_bands) shares of prior variance: all alike, and subsets that lead or stand alone."""
     shares = [np.ones(n_bands)]
     # Single bands and their complements: the number of candidates stays linear in the number of bands.
     for size in sorted({1, n_bands - 1} - {0, n_bands}):

@@ -70,14 +70,14 @@ def test_every_shortcut_equals_refitting(sizes, n_features, n_controls):
 @pytest.mark.parametrize("duplicated", [False, True])
 def test_float32_matches_scikit_learn(shape, duplicated, monkeypatch):
     monkeypatch.setattr(path_module, "_FLOAT64_SIZE", 0)
-    X, Y = problem(*shape, n_targets=1100)
+    X, Y = problem(shape[0] + 30, shape[1], n_targets=1100)
     if duplicated:
         X[:, shape[1] // 2 :] = X[:, : shape[1] // 2]
+    new, X, Y = X[:30], X[30:], Y[30:]
     groups = np.random.default_rng(0).permutation(np.arange(len(X)) % 4)
     ridge = VoxelwiseRidge(ALPHAS).fit(X.astype("f4"), Y.astype("f4"), groups=groups)
     best = ALPHAS[slow_losses(X, np.ones((len(X), 1)), Y, groups, range(4)).argmin(axis=0)]
     assert np.mean(ridge.alpha_ == best) > 0.99
-    new = problem(30, shape[1], seed=1)[0]
     expected = Ridge(ridge.alpha_, solver="svd").fit(X, Y).predict(new)
     np.testing.assert_allclose(ridge.predict(new.astype("f4")), expected, atol=5e-3)
 

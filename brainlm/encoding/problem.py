@@ -1,0 +1,139 @@
+"""One split of one set of runs, to which any set of features can be fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+
+from brainlm.data.errors import InputError
+from brainlm.data.progress import Progress, silent
+from brainlm.data.run import CleanRun, Matrix, ReadableMatrix
+from brainlm.encoding.splits import Segment, Split
+from brainlm.features.design import Designer, Scaler, Stimulus, is_centred, is_layered
+from brainlm.io.scratch import scratch_matrix
+from brainlm.ridge.path import block_slices
+from brainlm.ridge.products import matmul
+from brainlm.ridge.search import RidgeFit, fit_ridge, target_batches
+
+# For features scaled to a total variance of 1 per volume.
+ALPHAS = np.logspace(-2, 5, 20)
+
+
+class Rows:
+    """The BOLD of some segments, stacked, and read a batch of targets at a time."""
+
+    def __init__(self, runs: Sequence[CleanRun], segments: Sequence[Segment]) -> None:
+        self._runs, self._segments = runs, segments
+        self.shape = (sum(len(segment.rows) for segment in segments), runs[0].bold.shape[1])
+
+    def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
+        bold = {run: self._runs[run].bold[:, key[1]] for run in {segment.run for segment in self._segments}}
+        return np.concatenate([bold[segment.run][segment.rows] for segment in self._segments])[key[0]]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Some features at one layer, fitted beside the controls.
+
+    Attributes
+    ----------
+    scalers : for the features and then the controls, in the order of the weights. The intercept is last.
+    predictions : (n_volumes, n_targets) held out, for the split's scored segments.
+    """
+
+    layer: int | None
+    scalers: dict[str, Scaler]
+    ridge: RidgeFit
+    predictions: Matrix
+
+
+class Problem:
+    """Runs, their split and their controls. With `scored=False`, held-out predictions of the training data
+    use the final penalties: they then describe the noise, but are no longer a fair score."""
+
+    def __init__(
+        self,
+        runs: Sequence[CleanRun],
+        split: Split,
+        designer: Designer,
+        controls: Sequence[str],
+        device: torch.device,
+        progress: Progress = silent,
+        scored: bool = True,
+    ) -> None:
+        self.runs, self.split, self.designer, self.progress = runs, split, designer, progress
+        self.controls = tuple(controls)
+        self.recorded: ReadableMatrix = Rows(runs, split.scored)
+        self.scored_rows = block_slices([len(segment.rows) for segment in split.scored])
+        self._device = device
+        self._held_out: Literal["nested", "plain"] = "nested" if scored else "plain"
+        self._segments = (*split.training, *split.test)
+        self._n_training = sum(split.fold_sizes)
+        self._unlayered: dict[str, tuple[Scaler, np.ndarray]] = {}
+
+    def fit(self, features: Sequence[str], layer: int | None = None) -> Fit:
+        """Fits each feature with its own penalty, and the controls with none."""
+        bands = {name: self.band(name, layer) for name in (*features, *self.controls)}
+        parts = [bands[name][1] for name in features]
+        n_rows = sum(len(segment.rows) for segment in self._segments)
+        design = parts[0] if len(parts) == 1 else np.hstack([np.zeros((n_rows, 0), "f4"), *parts])
+        fixed = np.hstack([*(bands[name][1] for name in self.controls), np.ones((n_rows, 1), "f4")])
+        train, test = slice(self._n_training), slice(self._n_training, None)
+        ridge = fit_ridge(
+            design[train],
+            fixed[train],
+            Rows(self.runs, self.split.training),
+            self.split.fold_sizes,
+            ALPHAS if features else ALPHAS[:1],
+            bands=[part.shape[1] for part in parts],
+            held_out=(self._held_out if features else "plain") if self.split.rotating else None,
+            device=self._device,
+            allocate=scratch_matrix,
+            progress=self.progress,
+        )
+        predictions = ridge.held_out
+        if predictions is None:
+            predictions = apply_weights(np.hstack([design[test], fixed[test]]), ridge.weights)
+        return Fit(layer, {name: band[0] for name, band in bands.items()}, ridge, predictions)
+
+    def band(self, name: str, layer: int | None) -> tuple[Scaler, np.ndarray]:
+        """A feature's scaler, from the training runs, and its cleaned columns: training rows, then test."""
+        if name in self._unlayered:
+            return self._unlayered[name]
+        used = list(dict.fromkeys(segment.run for segment in self._segments))
+        stimuli = {run: Stimulus.of(self.runs[run].run) for run in used}
+        values = dict(zip(used, self.designer.values(name, list(stimuli.values()), layer), strict=True))
+        trained = dict.fromkeys(segment.run for segment in self.split.training)
+        scaler = Scaler.fit([values[run] for run in trained], is_centred(name))
+        places = block_slices([len(segment.rows) for segment in self._segments])
+        width = len(scaler.mean) * len(self.designer.delays or [0])
+        design = np.empty((places[-1].stop, width), dtype=np.float32)
+        for run in used:
+            columns = self.designer.columns(name, stimuli[run], scaler(values.pop(run)))
+            columns = self.runs[run].without_nuisance(columns[self.runs[run].volumes])
+            for segment, place in zip(self._segments, places, strict=True):
+                if segment.run == run:
+                    design[place] = columns[segment.rows]
+        training = design[: self._n_training]
+        spread = float(np.sqrt(np.einsum("ij,ij->i", training, training).mean()))
+        if spread < 1e-4:
+            if name not in self.controls:
+                raise InputError(
+                    f"Feature {name!r} does not vary in the training runs once nuisance signals are removed."
+                )
+            spread = np.inf
+        design /= spread
+        band = replace(scaler, scale=scaler.scale / spread), design
+        if not is_layered(name):
+            self._unlayered[name] = band
+        return band
+
+
+def apply_weights(design: np.ndarray, weights: ReadableMatrix) -> Matrix:
+    """(n_volumes, n_targets) predictions."""
+    predictions = scratch_matrix(len(design), weights.shape[1])
+    for batch in target_batches(weights.shape[1]):
+        predictions[:, batch] = matmul(torch.from_numpy(design), torch.from_numpy(weights[:, batch])).numpy()
+    return predictions

@@ -1,0 +1,110 @@
+"""Held-out predictions against the recording and against a baseline, per target and per region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from brainlm.data.run import ReadableMatrix
+from brainlm.data.space import Regions
+from brainlm.encoding.layers import batches_within
+from brainlm.encoding.problem import Problem, Rows
+from brainlm.stats.nulls import ShiftCurve, ShiftNull, shift_p_values, shifted_scores
+from brainlm.stats.scores import correlation, explained_variance, false_discovery, signal_share
+
+# Each tested score, with the suffix of its p and q columns.
+TESTS = {"r": "", "r_gain": "_gain"}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Tables with the columns r, r_baseline, r_gain, r2, r2_gain, p, q, p_gain and q_gain.
+
+    `nulls` are those of the regions' scores, by the keys of `TESTS`.
+    """
+
+    targets: pd.DataFrame
+    regions: pd.DataFrame
+    nulls: dict[str, ShiftNull]
+
+
+def compare(
+    problem: Problem, predictions: ReadableMatrix, baseline: ReadableMatrix, targets: slice, regions: Regions
+) -> Comparison:
+    """Scores one subject's `targets`, as means over the scored segments."""
+    segments = problem.split.scored
+    # When folds rotate, each is predicted from the others' test data. Their scores are then correlated in
+    # pairs, which doubles the variance of their mean.
+    widening = 2**0.5 if problem.split.rotating else 1.0
+    region_nulls = {
+        score: [
+            ShiftCurve(
+                each.stimulus, problem.runs[each.run].run.tr, np.zeros((len(each.rows), len(regions.names)))
+            )
+            for each in segments
+        ]
+        for score in TESTS
+    }
+    tables = []
+    for batch in batches_within(targets):
+        own = slice(batch.start - targets.start, batch.stop - targets.start)
+        signals = problem.recorded[:, batch], predictions[:, batch], baseline[:, batch]
+        scores, nulls = [], {score: list[ShiftCurve]() for score in TESTS}
+        for index, (segment, rows) in enumerate(zip(segments, problem.scored_rows, strict=True)):
+            recorded, full, base = (signal[rows].astype(float) for signal in signals)
+            scores.append(
+                [
+                    score(recorded, each)
+                    for score in (correlation, explained_variance)
+                    for each in (full, base)
+                ]
+            )
+            run = problem.runs[segment.run]
+            for score, values in zip(
+                TESTS, shifted_scores(recorded, full, base, run.nuisance[segment.rows]), strict=True
+            ):
+                values = (widening * values - (widening - 1) * values.mean(axis=0)) / len(segments)
+                nulls[score].append(ShiftCurve(segment.stimulus, run.run.tr, values))
+                region_nulls[score][index].values[:] += regions.mean(values, own)
+        r, r_base, r2, r2_base = np.mean(scores, axis=0)
+        table = pd.DataFrame(
+            {"r": r, "r_baseline": r_base, "r_gain": r - r_base, "r2": r2, "r2_gain": r2 - r2_base}
+        )
+        tables.append(table.assign(**_p_values(table, nulls)))
+    by_target = pd.concat(tables, ignore_index=True)
+    means = by_target.drop(columns=["p", "p_gain"])
+    by_region = pd.DataFrame(regions.mean(means.to_numpy().T).T, columns=means.columns)
+    return Comparison(_with_q(by_target), with_tests(by_region, region_nulls), dict(region_nulls))
+
+
+def with_tests(table: pd.DataFrame, nulls: dict[str, list[ShiftCurve]]) -> pd.DataFrame:
+    """Adds p and q columns for the scores of `TESTS`."""
+    return _with_q(table.assign(**_p_values(table, nulls)))
+
+
+def _p_values(table: pd.DataFrame, nulls: dict[str, list[ShiftCurve]]) -> dict[str, np.ndarray]:
+    return {
+        f"p{suffix}": shift_p_values(table[score].to_numpy(), nulls[score]) for score, suffix in TESTS.items()
+    }
+
+
+def _with_q(table: pd.DataFrame) -> pd.DataFrame:
+    for suffix in TESTS.values():
+        q = false_discovery(table[f"p{suffix}"].to_numpy())
+        table.insert(table.columns.get_loc(f"p{suffix}") + 1, f"q{suffix}", q)
+    return table
+
+
+def noise_ceiling(problem: Problem, targets: slice) -> np.ndarray:
+    """The highest r that any model could reach against one run; NaN without repeats or without signal."""
+    if not problem.split.repeats:
+        return np.full(targets.stop - targets.start, np.nan)
+    shares = [
+        [
+            signal_share(np.stack([Rows(problem.runs, [segment])[:, batch] for segment in story]))
+            for story in problem.split.repeats
+        ]
+        for batch in batches_within(targets)
+    ]
+    share = np.hstack(shares).mean(axis=0)
+    return np.sqrt(np.where(share > 0, share, np.nan))
