@@ -1,0 +1,214 @@
+"""The one interface to every kind of language model."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Literal
+
+import numpy as np
+
+from brainlm.data.errors import InputError, unknown_choice
+from brainlm.data.progress import Progress, silent
+from brainlm.lm.family import Analysis, Family, Request, Words
+from brainlm.lm.sources import find
+from brainlm.lm.windows import ACTIVATION_CONTEXT, LONGEST_DEFAULT_CONTEXT
+from brainlm.lm.words import usual_case
+
+DEFAULT_MODEL = "openai-community/gpt2"
+DTYPES = ("float32", "bfloat16")
+FAMILIES = {"causal": "causal.Causal"}
+# Texts are read in groups of about this many words times layers, which bounds the memory.
+_GROUP = 2**16
+
+
+class LanguageModel:
+    """Turns words into activations, surprisal and entropy. The weights load on first use.
+
+    Parameters
+    ----------
+    model : a Hugging Face name or a folder.
+    device : such as "cpu" or "cuda:1"; by default CUDA where there is one.
+    dtype : "float32", whatever the checkpoint stores, or the faster and less exact "bfloat16".
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        device: str | None = None,
+        dtype: str = "float32",
+    ) -> None:
+        if dtype not in DTYPES:
+            raise unknown_choice("dtype", dtype, DTYPES)
+        self.name = os.fspath(model)
+        self.device = device
+        self.dtype = dtype
+        self._source = find(self.name)
+
+    def __repr__(self) -> str:
+        return f"LanguageModel({self.name!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_family"}
+
+    @cached_property
+    def revision(self) -> str:
+        """Changes whenever the weights, the tokenizer, the options or the dtype do."""
+        return ":".join([*self._source.options, self._source.content(), self.dtype])
+
+    @property
+    def n_layers(self) -> int:
+        """The number of blocks. Layer 0 is the embedding layer, and layer k the output of block k."""
+        return self._source.n_layers
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The layers that have activations."""
+        return tuple(range(self.n_layers + 1))
+
+    @property
+    def max_context(self) -> int:
+        """The longest window, in tokens."""
+        return self._source.max_context
+
+    @property
+    def left_to_right(self) -> bool:
+        """Whether the model predicts each word from the earlier ones, as the decoder needs."""
+        return self._source.family == "causal"
+
+    @cached_property
+    def _family(self) -> Family:
+        import torch
+
+        from brainlm.ridge.products import choose_device
+
+        device = choose_device(self.device)
+        module, name = FAMILIES[self._source.family].split(".")
+        family = getattr(import_module(f"brainlm.lm.{module}"), name)
+        return family(self._source, device, getattr(torch, self.dtype))
+
+    def analyse(
+        self,
+        texts: Sequence[Words],
+        *,
+        layers: Iterable[int] = (),
+        surprisal: bool = False,
+        context: int | None = None,
+        boundary_correction: bool = True,
+        leading_space: bool = False,
+        pooling: Literal["last", "mean"] = "last",
+        whole_text: bool = False,
+        progress: Progress = silent,
+    ) -> Iterator[Analysis]:
+        """Reads many texts, each a list of words, and yields their results in order, a few at a time.
+
+        Parameters
+        ----------
+        context : the window in tokens; by default 96 for activations and the model's longest for surprisal.
+        boundary_correction : count the probability that a word ends towards that word, not the next.
+        leading_space : put a space before each text's first word.
+        pooling : a word's activation is its last token's, or the mean over its tokens.
+        whole_text : let a bidirectional model see later words. Others never do.
+
+        Yields
+        ------
+        ``layer_<k>`` as (n_words, n_units) float32; with `surprisal`, also ``surprisal`` and ``entropy``
+        as (n_words,) bits. Those are NaN for the first word if the model has no BOS token.
+        """
+        if pooling not in ("last", "mean"):
+            raise unknown_choice("pooling", pooling, ("last", "mean"))
+        short, long = (
+            self._context(context, ACTIVATION_CONTEXT),
+            self._context(context, LONGEST_DEFAULT_CONTEXT),
+        )
+        both = Request(
+            self._layers(layers), surprisal, short, boundary_correction, leading_space, pooling, whole_text
+        )
+        requests = [both]
+        if short != long:
+            requests = [replace(both, surprisal=False), replace(both, layers=(), context=long)]
+        requests = [request for request in requests if request.layers or request.surprisal]
+        return self._stream([_checked(words) for words in texts], requests, len(both.layers), progress)
+
+    def _stream(
+        self, texts: list[list[str]], requests: list[Request], n_layers: int, progress: Progress
+    ) -> Iterator[Analysis]:
+        groups = _groups(texts, _GROUP // max(4, n_layers))
+        outer, inner = (progress, silent) if len(groups) > 1 else (silent, progress)
+        for group in outer(groups, "Reading"):
+            # An empty text is read as one word and cut to none, which gives arrays of the right width.
+            filled = [words or ["a"] for words in group]
+            parts = [self._family.analyse(filled, request, inner) for request in requests]
+            for index, words in enumerate(group):
+                yield {name: values[: len(words)] for part in parts for name, values in part[index].items()}
+
+    def surprisal(self, words: Words, **options: Any) -> np.ndarray:
+        """(n_words,) bits. The options are those of `analyse`."""
+        return next(self.analyse([words], surprisal=True, **options))["surprisal"]
+
+    def entropy(self, words: Words, **options: Any) -> np.ndarray:
+        """(n_words,) bits: the entropy of the next token, just before each word."""
+        return next(self.analyse([words], surprisal=True, **options))["entropy"]
+
+    def activations(
+        self, words: Words, layers: Iterable[int] | None = None, context: int | None = None, **options: Any
+    ) -> dict[int, np.ndarray]:
+        """(n_words, n_units) for each of `layers`, by default all. The last comes before the final norm."""
+        chosen = self._layers((self.layers or [0]) if layers is None else layers)
+        result = next(self.analyse([words], layers=chosen, context=context, **options))
+        return {layer: result[f"layer_{layer}"] for layer in chosen}
+
+    def embeddings(self, words: Words) -> np.ndarray:
+        """(n_words, n_units) context-free vectors: the mean input embedding of each word's tokens."""
+        words = _checked(words)
+        return self._family.embeddings(words or ["a"])[: len(words)]
+
+    def log_probability(self, sentences: Sequence[str], progress: Progress = silent) -> np.ndarray:
+        """(n_sentences,) nats: the plain sum over each sentence's tokens after BOS, or after its first token."""
+        if isinstance(sentences, str):
+            raise InputError("Expected a list of sentences, got one string. Pass [sentence].")
+        written = [" ".join(usual_case(sentence.split(" "))) for sentence in sentences]
+        return self._family.log_probability(written, self._context(None, LONGEST_DEFAULT_CONTEXT), progress)
+
+    def _context(self, context: int | None, default: int) -> int:
+        if context is None:
+            return min(default, self.max_context)
+        if not 2 <= context <= self.max_context:
+            raise InputError(
+                f"{self.name} cannot read a context of {context} tokens. Give one from 2 to {self.max_context}."
+            )
+        return context
+
+    def _layers(self, layers: Iterable[int]) -> tuple[int, ...]:
+        chosen = tuple(dict.fromkeys(layers))
+        if chosen and not self.layers:
+            raise InputError(f"{self.name} has no activations. Use its surprisal.")
+        for layer in chosen:
+            if layer not in self.layers:
+                raise InputError(f"{self.name} has no layer {layer}. Its layers are 0 to {self.n_layers}.")
+        return tuple(map(int, chosen))
+
+
+def _checked(words: Words) -> list[str]:
+    if isinstance(words, str):
+        raise InputError(f"Expected a list of words, got the string {words[:40]!r}. Pass text.split().")
+    for index, word in enumerate(words):
+        if not isinstance(word, str) or not word.strip():
+            raise InputError(
+                f"Word {index + 1} of a text is {word!r}. Every word must be text, and not empty."
+            )
+    return usual_case([word.strip() for word in words])
+
+
+def _groups(texts: list[list[str]], n_words: int) -> list[list[list[str]]]:
+    groups: list[list[list[str]]] = []
+    filled = 0
+    for words in texts:
+        if not groups or filled + len(words) > n_words:
+            groups.append([])
+            filled = 0
+        groups[-1].append(words)
+        filled += len(words)
+    return groups
