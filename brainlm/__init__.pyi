@@ -1,5 +1,9 @@
 from .data.errors import InputError as InputError
 from .data.run import Run as Run
 from .data.transcript import Transcript as Transcript
+from .encoding.model import EncodingModel as EncodingModel
 from .lm.model import LanguageModel as LanguageModel
 from .ridge.estimator import VoxelwiseRidge as VoxelwiseRidge
+from .study.data import load_subjects as load_subjects
+from .study.saving import load_model as load_model
+from .study.saving import save_model as save_model

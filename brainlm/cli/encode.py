@@ -34,5 +34,5 @@ def encode(
 
     settings = [opt.settings_from(kind, given) for kind in (DataSettings, ModelSettings, EncodingSettings)]
     with progress_bars() as progress:
-        run_encode(*settings, out, progress=progress, say=say)
+        run_encode(*settings, out, seed=seed, progress=progress, say=say)
     say(f"Report: {out / 'report.html'}")

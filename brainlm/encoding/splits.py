@@ -124,8 +124,8 @@ def split_runs(subject: Subject) -> Split:
         unit = f"contiguous block (with {GAP_SECONDS:g} s gaps between blocks)"
         training = [block for story in training for block in _blocks(story, clocks, n_stories, subject)]
     description = (
-        f"{len(test)} test run{'s were' if len(test) > 1 else ' was'} held out, and all choices were made by "
-        f"leaving out each training {unit} in turn"
+        f"{len(test)} test run{'s were' if len(test) > 1 else ' was'} held out, and all choices were made "
+        f"by leaving out each training {unit} in turn"
         if test
         else f"each {unit} was held out in turn ({len(training)} folds), and all choices were made by nested "
         "validation on the others"

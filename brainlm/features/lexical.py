@@ -17,7 +17,7 @@ def word_length(words: Sequence[str]) -> np.ndarray:
 
 
 def log_frequency(words: Sequence[str], language: str) -> np.ndarray:
-    """(n_words,) Zipf frequency (log10 of occurrences per billion words), by wordfreq. NaN for punctuation."""
+    """(n_words,) Zipf frequency (log10 of occurrences per billion), by wordfreq. NaN for punctuation."""
     from wordfreq import zipf_frequency
 
     bare = [bare_word(word) for word in words]

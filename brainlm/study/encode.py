@@ -1,0 +1,97 @@
+"""The encoding analysis, from files to a results folder."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from brainlm.data.progress import Progress, silent
+from brainlm.data.run import Exclusion, Subject
+from brainlm.encoding.analysis import equal_designs, gather, require_subject_names
+from brainlm.encoding.export import export_model
+from brainlm.encoding.model import EncodingModel
+from brainlm.encoding.results import EncodingResult, SubjectResult
+from brainlm.encoding.settings import EncodingSettings
+from brainlm.io.archive import write_archive
+from brainlm.io.maps import write_map
+from brainlm.io.outputs import file_label, output_folder, write_table, write_text
+from brainlm.report.encoding import encoding_sections
+from brainlm.report.page import render_page
+from brainlm.study.data import Dataset, DataSettings
+from brainlm.study.model import ModelSettings
+from brainlm.study.provenance import provenance
+from brainlm.study.saving import ENCODING_MODEL
+
+# The columns of scores.tsv that become maps, with their value outside the mask.
+MAPS = {"r": 0.0, "r_gain": 0.0, "q": 1.0, "q_gain": 1.0}
+OUTPUTS = (
+    *(f"{name}.tsv" for name in ("scores", "regions", "layers", "exclusions")),
+    *(f"*_{column}.*" for column in MAPS),
+    "*_model.npz",
+)
+
+
+def run_encode(
+    data: DataSettings,
+    model: ModelSettings,
+    settings: EncodingSettings,
+    out: Path,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+    say: Callable[[str], None] = lambda message: None,
+) -> EncodingResult:
+    """What `brainlm encode` does."""
+    dataset = Dataset(data, progress)
+    require_subject_names(dataset.names)
+    encoder = EncodingModel(model.load(), progress=progress, **settings.model_dump())
+    encoder.check(dataset.runs)
+    record = provenance([data, model, encoder.settings], [encoder.lm], dataset.files, seed)
+    with output_folder(out, "encode", record, OUTPUTS) as folder:
+        results = fit_and_save(encoder, dataset.subjects(), folder)
+        result = gather(results, encoder.lm.name, encoder.settings, dataset.left_out)
+        write_tables(result, folder)
+        sections = encoding_sections(result)
+        write_text(folder / "report.html", render_page("Encoding models", sections))
+    for each in dataset.left_out:
+        say(f"Left out: {each.why}")
+    return result
+
+
+def fit_and_save(encoder: EncodingModel, subjects: Iterable[Subject], folder: Path) -> list[SubjectResult]:
+    """Writes each subject's model and maps as soon as it is fitted, and keeps only its scores."""
+    results = []
+    for group in equal_designs(subjects):
+        for readout, result in encoder.fit_together(group):
+            label = file_label(result.subject)
+            write_archive(folder / f"{label}_model.npz", ENCODING_MODEL, *export_model(encoder, readout))
+            for column, fill in MAPS.items():
+                write_subject_map(
+                    folder / f"{label}_{column}", result, result.scores[column].to_numpy(), fill
+                )
+            results.append(result)
+        del group, readout
+    return results
+
+
+def write_subject_map(stem: Path, result: SubjectResult, values: np.ndarray, fill: float) -> None:
+    """One value per target, in the input's geometry. A region's mean is painted over the region."""
+    space = result.space
+    if result.parcels is not None:
+        space, regions = result.parcels
+        values = np.append(values, fill)[regions.labels]
+    write_map(stem, space, values, fill)
+
+
+def write_tables(result: EncodingResult, folder: Path) -> None:
+    for name in ("scores", "regions", "layers"):
+        write_table(folder / f"{name}.tsv", getattr(result, name))
+    write_exclusions(result.exclusions, folder)
+
+
+def write_exclusions(exclusions: Iterable[Exclusion], folder: Path) -> None:
+    write_table(
+        folder / "exclusions.tsv", pd.DataFrame(map(asdict, exclusions), columns=["subject", "what", "why"])
+    )
