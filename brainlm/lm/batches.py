@@ -96,7 +96,7 @@ def packed(sequences: Sequence[list[int]], device: torch.device, dtype: torch.dt
 
 
 def additive(visible: np.ndarray, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
-    """A boolean attention mask in the form that transformers takes: 0 where visible, else the lowest number."""
+    """An attention mask as transformers takes it: 0 where visible, else the lowest number."""
     hidden = torch.as_tensor(~visible, device=device)
     return torch.zeros(visible.shape, dtype=dtype, device=device).masked_fill_(hidden, torch.finfo(dtype).min)
 

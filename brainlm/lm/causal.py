@@ -10,8 +10,10 @@ import torch
 from brainlm.data.progress import Progress
 from brainlm.lm import batches
 from brainlm.lm.family import Analysis, Request, Words
+from brainlm.lm.memories import KeyValuePool, Rereading
 from brainlm.lm.network import within_memory
 from brainlm.lm.predictions import BITS, summarise
+from brainlm.lm.prefixes import PrefixTree
 from brainlm.lm.sources import Source
 from brainlm.lm.tokens import Tokens
 from brainlm.lm.transformer import Transformer
@@ -45,6 +47,15 @@ class Causal(Transformer):
     def __init__(self, source: Source, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__(source, device, dtype)
         self.prefix = self._prefix()
+        self.device, self.n_layers = device, source.n_layers
+        self.n_vocabulary, self.logits = self.network.n_vocabulary, self.network.logits
+        self.word_tokens = self.tokenizer.words
+
+    def prefix_tree(self, layer: int, context: int) -> PrefixTree:
+        self.require_head()
+        windows = self.windows(context)
+        pooled = len(self.prefix) + windows.capacity <= self.tree_reach
+        return PrefixTree(self, (KeyValuePool if pooled else Rereading)(self.network), windows, layer)
 
     def _prefix(self) -> list[int]:
         tokenizer = self.tokenizer.pretrained

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from brainlm.lm.family import Analysis, Family, Request, Words
 from brainlm.lm.sources import find
 from brainlm.lm.windows import ACTIVATION_CONTEXT, LONGEST_DEFAULT_CONTEXT
 from brainlm.lm.words import usual_case
+
+if TYPE_CHECKING:
+    from brainlm.lm.prefixes import PrefixTree
 
 DEFAULT_MODEL = "openai-community/gpt2"
 DTYPES = ("float32", "bfloat16")
@@ -166,18 +169,28 @@ class LanguageModel:
         return self._family.embeddings(words or ["a"])[: len(words)]
 
     def log_probability(self, sentences: Sequence[str], progress: Progress = silent) -> np.ndarray:
-        """(n_sentences,) nats: the plain sum over each sentence's tokens after BOS, or after its first token."""
+        """(n_sentences,) nats: the plain sum over the tokens after BOS or, without one, after the first."""
         if isinstance(sentences, str):
             raise InputError("Expected a list of sentences, got one string. Pass [sentence].")
         written = [" ".join(usual_case(sentence.split(" "))) for sentence in sentences]
         return self._family.log_probability(written, self._context(None, LONGEST_DEFAULT_CONTEXT), progress)
+
+    def prefix_tree(self, layer: int, context: int | None = None) -> "PrefixTree":
+        """A reader for beam search, which gives `layer` in the same windows as `activations` does."""
+        if not self.left_to_right:
+            raise InputError(
+                f"{self.name} does not predict each word from the words before it, so it cannot decode text. "
+                f"Choose a left-to-right model, such as {DEFAULT_MODEL}."
+            )
+        arguments = self._layers([layer])[0], self._context(context, ACTIVATION_CONTEXT)
+        return self._family.prefix_tree(*arguments)
 
     def _context(self, context: int | None, default: int) -> int:
         if context is None:
             return min(default, self.max_context)
         if not 2 <= context <= self.max_context:
             raise InputError(
-                f"{self.name} cannot read a context of {context} tokens. Give one from 2 to {self.max_context}."
+                f"{self.name} cannot read a context of {context} tokens. Give 2 to {self.max_context}."
             )
         return context
 

@@ -1,22 +1,71 @@
 """Runs a loaded network's own layers on faster kernels. The function that it computes stays the same."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from brainlm.ridge.products import linear
 
-_TANH_GELUS = ("NewGELUActivation", "FastGELUActivation")
+_GELUS = {
+    "GELUActivation": "none",
+    "GELUTanh": "tanh",
+    "NewGELUActivation": "tanh",
+    "FastGELUActivation": "tanh",
+}
+# Modules in which a linear layer's output goes straight to an activation function, and nowhere else.
+_FUSABLE = {
+    "GPT2MLP": ("c_fc", "act"),
+    "GPTNeoXMLP": ("dense_h_to_4h", "act"),
+    "BertIntermediate": ("dense", "intermediate_act_fn"),
+    "RobertaIntermediate": ("dense", "intermediate_act_fn"),
+}
+# Packing keeps a second copy of the weights, which larger models may have no room for.
+_MOST_BYTES_PACKED = 3 * 2**30
+
+
+class _PackedLinear:
+    """A linear layer whose weight is put in oneDNN's own layout once, on first use, not on every call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.weight, self.bias = weight, bias
+        self.gelu: str | None = None
+
+    @cached_property
+    def _packed(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(self.weight.contiguous(), 64)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        after = "gelu" if self.gelu else "none"
+        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self.bias, after, [], self.gelu or "")
 
 
 def accelerate(model: nn.Module) -> None:
-    """Sends every linear layer through `linear`, and computes GELU in one step where it takes eight."""
+    """Sends every linear layer through oneDNN where that is faster, and computes GELU in one step."""
+    packs = _packs(model)
     for module in model.modules():
         kind = type(module).__name__
-        if type(module) is nn.Linear:
-            module.forward = partial(linear, weight=module.weight, bias=module.bias)
-        elif kind == "Conv1D":
-            module.forward = partial(linear, weight=module.weight.T, bias=module.bias)
-        elif kind in _TANH_GELUS:
-            module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
+        if type(module) is nn.Linear or kind == "Conv1D":
+            weight, bias = module.get_parameter("weight"), getattr(module, "bias", None)
+            matrix = weight.T if kind == "Conv1D" else weight
+            module.forward = (
+                _PackedLinear(matrix, bias) if packs else partial(linear, weight=matrix, bias=bias)
+            )
+        elif kind in _GELUS:
+            module.forward = partial(nn.functional.gelu, approximate=_GELUS[kind])
+    for module in model.modules():
+        if names := _FUSABLE.get(type(module).__name__):
+            product, activation = (getattr(module, name) for name in names)
+            if isinstance(product.forward, _PackedLinear) and type(activation).__name__ in _GELUS:
+                product.forward.gelu = _GELUS[type(activation).__name__]
+                activation.forward = lambda values: values
+
+
+def _packs(model: nn.Module) -> bool:
+    weights = list(model.parameters())
+    return (
+        weights[0].is_cpu
+        and torch.backends.mkldnn.is_available()
+        and (weights[0].dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        and sum(weight.nbytes for weight in weights) <= _MOST_BYTES_PACKED
+    )

@@ -61,11 +61,18 @@ class Tokenizer:
 
     def texts(self, texts: Sequence[Sequence[str]], leading_space: bool = False) -> list[Tokens]:
         """Tokenises each text once, and gives each token to the word in which it starts."""
+        leading_space = leading_space and not self._adds_space
         written = [write(words, leading_space) for words in texts]
         encoded = self._backend.encode_batch([each.text for each in written], add_special_tokens=False)
         return [self._align(*pair) for pair in zip(written, encoded, strict=True)]
 
-    def attached(self, text: str) -> list[int]:
+    def words(self, words: Sequence[str], gap: str | None) -> list[list[int]]:
+        """Each word's tokens when `gap` is written before it; None at the start of a text."""
+        if gap is None or gap == " ":
+            return [text.ids.tolist() for text in self.texts([[word] for word in words], gap == " ")]
+        return [self._attached(gap + word) or [self._unknown(word)] for word in words]
+
+    def _attached(self, text: str) -> list[int]:
         """The tokens of `text` when it follows other text without a space."""
         # Alone, some tokenizers would put a space before it.
         encoding = self._backend.encode("\n" + text, add_special_tokens=False)
@@ -99,7 +106,7 @@ class Tokenizer:
                 apart.add(index)
         for index in apart:
             text = written.text[written.ends[index - 1] if index else 0 : written.ends[index]]
-            alone = self.strings([text])[0] if index == 0 or written.spaced[index] else self.attached(text)
+            alone = self.strings([text])[0] if index == 0 or written.spaced[index] else self._attached(text)
             words[index] = alone or [self._unknown(text)]
         return Tokens(np.concatenate(words), np.cumsum([0, *map(len, words)]), written.spaced)
 
@@ -107,6 +114,10 @@ class Tokenizer:
         if self.pretrained.unk_token_id is None:
             raise InputError(f"The model's tokenizer has no token for the word {text!r}. Remove that word.")
         return self.pretrained.unk_token_id
+
+    @cached_property
+    def _adds_space(self) -> bool:
+        return self.strings(["a"])[0][0] in self.space_initial
 
     @cached_property
     def space_initial(self) -> np.ndarray:

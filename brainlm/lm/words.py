@@ -17,7 +17,8 @@ _OPENING = re.compile(r"[(\[{“‘„«¿¡$£]+|``")
 _PRONOUNS = "i|you|he|she|it|we|they|that|there|here|who|what|where|how"
 # Some aligners drop the apostrophe. Single letters are also words, so they need a host that they can follow.
 _BARE_CLITIC = re.compile(
-    rf"\w+ (ll|ve)|i m|(you|we|they|who|there) re|({_PRONOUNS}) d|(he|she|it|that|there|here|who|what|where|let) s"
+    rf"\w+ (ll|ve)|i m|(you|we|they|who|there) re|({_PRONOUNS}) d"
+    r"|(he|she|it|that|there|here|who|what|where|let) s"
     r"|(ain|aren|can|couldn|didn|doesn|don|hadn|hasn|haven|isn|mustn|shan|shouldn|wasn|weren|won|wouldn) t",
     re.IGNORECASE,
 )
