@@ -42,6 +42,7 @@ class Run:
     source : the BOLD file, for messages.
     files : every file that the run was read from, for checksums.
     notes : what the readers changed or inferred, as sentences for the report.
+    localiser : (space.n_targets,) responses in a separate experiment, by which regions are narrowed.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Run:
     source: str = "array"
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    localiser: np.ndarray | None = None
 
     @classmethod
     def from_array(

@@ -1,0 +1,112 @@
+"""Tables with a row per volume: nuisance regressors, and the user's own predictors."""
+
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from brainlm.data.errors import InputError
+from brainlm.io.tables import numbers, read_numeric_table
+
+Strategy = Literal["auto", "simple", "scrubbing", "compcor", "motion", "all", "none"]
+
+MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+_DUMMY = "non_steady_state_outlier"
+# fMRIPrep writes hundreds of columns to choose from; a table of the user's own has been chosen already.
+_FMRIPREP = {*MOTION, "trans_x_derivative1_power2", "csf", "white_matter", "global_signal"}
+
+
+class Confounds(NamedTuple):
+    """(n_volumes, n_confounds) finite values, the volumes to leave out, and notes for the report."""
+
+    values: np.ndarray | None = None
+    censored: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> Confounds:
+    """The columns that `strategy` chooses. ``auto`` is ``simple`` for fMRIPrep's files, else ``all``.
+
+    Volumes flagged as non-steady-state are left out under every strategy.
+    """
+    table = _per_volume(path, n_volumes)
+    flags = [name for name in table if name.startswith(_DUMMY)]
+    censored = (table[flags] > 0).any(axis=1).to_numpy().copy()
+    notes = ["Volumes flagged as non-steady-state were left out."] if censored.any() else []
+    if strategy == "auto":
+        strategy = "simple" if set(table) >= _FMRIPREP else "all"
+    if strategy == "all":
+        table = table.drop(columns=flags)
+    elif strategy == "none":
+        table = table[[]]
+    else:
+        table, kept = _through_nilearn(table, path, strategy)
+        notes.append(f"Confounds were chosen by the strategy {strategy!r}.")
+        if kept is not None and (scrubbed := ~np.isin(np.arange(n_volumes), kept) & ~censored).any():
+            notes.append(f"{path.name}: {scrubbed.sum()} of {n_volumes} volumes were left out for motion.")
+            censored |= scrubbed
+    # Derivatives have no first value.
+    table.iloc[:1] = table.iloc[:2].bfill().iloc[:1]
+    _refuse_missing(table[~censored], path, np.flatnonzero(~censored))
+    values = np.nan_to_num(table.to_numpy(dtype=float)) if table.shape[1] else None
+    return Confounds(values, tuple(np.flatnonzero(censored).tolist()), tuple(notes))
+
+
+def read_regressors(path: Path, n_volumes: int) -> dict[str, np.ndarray]:
+    """(n_volumes,) values by column name."""
+    table = _per_volume(path, n_volumes)
+    _refuse_missing(table, path, np.arange(n_volumes))
+    return {name: table[name].to_numpy() for name in table}
+
+
+def _per_volume(path: Path, n_volumes: int) -> pd.DataFrame:
+    table, _ = read_numeric_table(path)
+    if len(table) != n_volumes:
+        raise InputError(
+            f"{path} has {len(table)} rows, but its run has {n_volumes} volumes. Give one row per volume; "
+            "if volumes were cut from the BOLD, cut the same rows."
+        )
+    return pd.DataFrame({name: numbers(table, name) for name in table}, index=table.index)
+
+
+def _refuse_missing(table: pd.DataFrame, path: Path, volumes: np.ndarray) -> None:
+    missing = np.argwhere(table.isna().to_numpy())
+    if len(missing):
+        row, column = missing[0]
+        raise InputError(
+            f"{path}, row {volumes[row] + 1} (line {table.index[row]}), column {table.columns[column]!r}: "
+            "the value is missing. Fill it in, or remove the column."
+        )
+
+
+def _through_nilearn(
+    table: pd.DataFrame, path: Path, strategy: str
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The chosen columns, and the volumes to keep if some are not."""
+    from nilearn.interfaces.fmriprep import load_confounds, load_confounds_strategy
+
+    # nilearn finds confounds only by an image's name, whereas a runs table may pair any two files.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        stem = f"{folder}/sub-1_task-a_desc-"
+        table.to_csv(f"{stem}confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
+        if path.with_suffix(".json").exists():
+            shutil.copy(path.with_suffix(".json"), f"{stem}confounds_timeseries.json")
+        elif strategy == "compcor":
+            raise InputError(f"{path.with_suffix('.json')} is missing, and the strategy 'compcor' needs it.")
+        image = f"{stem}preproc_bold.nii.gz"
+        try:
+            if strategy == "motion":
+                chosen, kept = load_confounds(image, ["motion"], motion="basic", demean=False)
+            else:
+                chosen, kept = load_confounds_strategy(image, strategy, demean=False)
+        except (ValueError, KeyError) as error:
+            raise InputError(
+                f"{path} does not suit the confound strategy {strategy!r}: {' '.join(str(error).split())[:300]} "
+                "Choose another with --confound-strategy."
+            ) from error
+    return table[list(chosen.columns)].copy(), kept

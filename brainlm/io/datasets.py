@@ -1,0 +1,167 @@
+"""The runs table of a dataset folder: BIDS with derivatives, or the layout of LeBel et al. (2023)."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from brainlm.data.errors import InputError, unknown_choice
+from brainlm.io.aligners import WORD_NAMES
+from brainlm.io.bids import applying, entities, metadata, sidecars
+from brainlm.io.files import why_absent
+from brainlm.io.geometry import hemisphere
+from brainlm.io.recordings import count_repeats
+from brainlm.io.tables import find_column, read_table
+
+DEFAULT_SPACES = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
+# The authors' code samples features at 11 + 2i s of the audio for row i.
+LEBEL_TR, LEBEL_START = 2.0, 11.0
+REPEATS_KEY = "individual_repeats"
+
+_BOLD_SUFFIXES = (".nii", ".nii.gz", ".func.gii")
+_OF_THE_IMAGE = ("space", "cohort", "res", "den", "desc")
+_ORDER = "subject run bold bold_right key repeat transcript tr start stimulus_onset split confounds mask"
+
+
+def runs_table(folder: str | Path, space: str | None = None) -> pd.DataFrame:
+    """One row per run, with absolute paths. `transcript` is empty where the folder does not say which it is.
+
+    `space` chooses among a BIDS derivative's outputs, such as ``fsaverage5`` or ``MNI152NLin6Asym_res-2``.
+    """
+    folder = Path(folder).expanduser().absolute()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the top folder of a dataset.")
+    rows = _lebel(folder) or _bids(folder, space)
+    table = pd.DataFrame([{key: _cell(value) for key, value in row.items()} for row in rows]).fillna("")
+    table = table[[name for name in _ORDER.split() if name in table]]
+    table.index += 2  # As the lines of the printed table.
+    table.attrs["source"] = f"The runs table of {folder}"
+    return table
+
+
+def request_for_transcripts(table: pd.DataFrame, folder: str | Path) -> str | None:
+    """What to ask of the user if some rows of a `runs_table` have no transcript."""
+    lacking = table[table["transcript"] == ""]
+    if lacking.empty:
+        return None
+    return (
+        f"{folder} does not say which transcript belongs to {len(lacking)} of its {len(table)} runs, such as "
+        f"{lacking['run'].iloc[0]}. Save the table with `brainlm runs {folder} -o runs.tsv`, fill in `transcript` "
+        "and `stimulus_onset`, and give that table instead of the folder."
+    )
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def _visible(paths: Iterable[Path]) -> list[Path]:
+    """In natural order, in which run-2 comes before run-10."""
+    shown = (path for path in paths if not path.name.startswith("."))
+    return sorted(shown, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path)))
+
+
+def _lebel(folder: Path) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for base in (folder / "derivative", folder / "derivatives", folder):
+        for bold in _visible(base.glob("preprocessed_data/*/*.hf5")):
+            grid = base / "TextGrids" / f"{bold.stem}.TextGrid"
+            row = {"subject": bold.parent.name, "run": bold.stem, "bold": bold, "key": "data"}
+            row |= {"transcript": grid if grid.exists() or grid.is_symlink() else None}
+            row |= {"tr": LEBEL_TR, "start": LEBEL_START}
+            n_repeats = 0 if why_absent(bold) else count_repeats(bold, REPEATS_KEY)
+            rows += [
+                row | {"run": f"{bold.stem}_repeat-{n}", "key": REPEATS_KEY, "repeat": n, "split": "test"}
+                for n in range(1, n_repeats + 1)
+            ] or [row]
+        if rows:
+            break
+    # The stories that were repeated are the authors' test set.
+    tested = {row["subject"] for row in rows if "split" in row}
+    return [{"split": "train" if row["subject"] in tested else None} | row for row in rows]
+
+
+def _functional(root: Path) -> list[Path]:
+    found = [*root.glob("sub-*/func/*_bold.*"), *root.glob("sub-*/ses-*/func/*_bold.*")]
+    return _visible(path for path in found if path.name.endswith(_BOLD_SUFFIXES))
+
+
+def _is_preprocessed(path: Path) -> bool:
+    return bool({"desc", "space"} & set(entities(path))) and "echo" not in entities(path)
+
+
+def _bids(folder: Path, space: str | None) -> list[dict[str, Any]]:
+    roots = [folder, folder / "derivatives", *sorted(folder.glob("derivatives/*/"))]
+    roots += sorted(folder.glob("derivatives/*/fmriprep/"))
+    pipelines = {
+        root: files for root in roots if (files := list(filter(_is_preprocessed, _functional(root))))
+    }
+    if not pipelines:
+        cause = (
+            "has only raw BOLD, which is not corrected for motion. Run fMRIPrep into its derivatives folder"
+            if _functional(folder)
+            else "is neither a BIDS dataset nor in the LeBel layout, and has no runs.tsv. Check the path"
+        )
+        raise InputError(f"{folder} {cause}, or list your preprocessed runs in a runs table.")
+    chosen = [root for root in pipelines if root.name.lower().startswith("fmriprep")] or list(pipelines)
+    if len(chosen) > 1:
+        raise InputError(f"{folder} has several derivatives. Give one of: {', '.join(map(str, chosen))}.")
+    root = chosen[0]
+    raw = [parent.parent for parent in (root, *root.parents[:2]) if parent.name == "derivatives"]
+    raw += [root / "sourcedata" / "raw", root / "sourcedata", root]
+    files = _one_space(pipelines[root], space, root)
+    rights = {hemisphere(path)[1] for path in files if entities(path).get("hemi") == "L"} & set(files)
+    return [_bids_row(path, rights, root, raw) for path in files if path not in rights]
+
+
+def _one_space(files: list[Path], space: str | None, root: Path) -> list[Path]:
+    variants: dict[str, list[Path]] = {}
+    for path in files:
+        named = {"space": "native"} | entities(path)
+        parts = [f"{key}-{named[key]}" for key in _OF_THE_IMAGE[1:] if named.get(key, "preproc") != "preproc"]
+        variants.setdefault("_".join([named["space"], *parts]), []).append(path)
+    if space is None and len(variants) == 1:
+        return files
+    for wanted in [space.removeprefix("space-").replace(":", "_")] if space else DEFAULT_SPACES:
+        fitting = [name for name in variants if name.startswith(f"{wanted}_") and "_desc-" not in name]
+        if wanted in variants or len(fitting) == 1:
+            return variants[wanted if wanted in variants else fitting[0]]
+    if space:
+        raise unknown_choice(f"space of {root}:", space, variants)
+    raise InputError(f"{root} has BOLD in several spaces. Choose one with --space: {', '.join(variants)}.")
+
+
+def _bids_row(bold: Path, rights: set[Path], root: Path, raw: list[Path]) -> dict[str, Any]:
+    named = entities(bold)
+    label = [f"{key}-{value}" for key, value in named.items() if key not in ("sub", "hemi", *_OF_THE_IMAGE)]
+    row: dict[str, Any] = {"subject": named.get("sub"), "run": "_".join(label), "bold": bold}
+    if named.get("hemi") == "L" and hemisphere(bold)[1] in rights:
+        row["bold_right"] = hemisphere(bold)[1]
+    within = bold.parent.relative_to(root)
+    folders = [base / part for base in raw for part in (*reversed(within.parents), within)]
+    events = applying(named, folders, "*_events.tsv")
+    row["transcript"] = events[-1] if events and _has_words(events[-1]) else None
+    timing = metadata([path for path in sidecars(bold) if not why_absent(path)])
+    row["tr"] = timing.get("RepetitionTime")
+    if row["transcript"] and row["tr"]:
+        row["start"] = timing.get("StartTime", 0.0)
+    else:
+        row["stimulus_onset"] = None
+    confounds = applying(named | {"desc": "confounds"}, [bold.parent], "*_desc-confounds_*.tsv")
+    row["confounds"] = confounds[-1] if confounds else None
+    masks = applying(named | {"desc": "brain"}, [bold.parent], "*_desc-brain_mask.nii*")
+    same_space = [path for path in masks if entities(path).get("space") == named.get("space")]
+    row["mask"] = same_space[-1] if same_space and bold.name.endswith(("_bold.nii", "_bold.nii.gz")) else None
+    return row
+
+
+def _has_words(events: Path) -> bool:
+    """A file that cannot be read counts, so that its fault is reported when the run is read."""
+    try:
+        return bool(
+            find_column(read_table(events, WORD_NAMES), WORD_NAMES[0], WORD_NAMES[1:], required=False)
+        )
+    except InputError:
+        return True
