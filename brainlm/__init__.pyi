@@ -4,6 +4,9 @@ from .data.transcript import Transcript as Transcript
 from .encoding.model import EncodingModel as EncodingModel
 from .lm.model import LanguageModel as LanguageModel
 from .ridge.estimator import VoxelwiseRidge as VoxelwiseRidge
+from .simulation.dataset import simulate_dataset as simulate_dataset
+from .simulation.dataset import time_stories as time_stories
 from .study.data import load_subjects as load_subjects
+from .study.sample import sample_folder as sample_folder
 from .study.saving import load_model as load_model
 from .study.saving import save_model as save_model

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import encode
+from brainlm.cli import encode, simulate
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(encode.encode)
+app.command()(simulate.simulate)
 
 
 def _show_version(asked: bool) -> None:

@@ -42,6 +42,12 @@ def number(value: Any, spec: str = ".3f") -> str:
     return format(value, spec)
 
 
+def stated(p: float) -> str:
+    """What follows "p" in a sentence: ``= 0.012`` or ``< 1e-15``."""
+    text = number(p, "p")
+    return f"< {text[1:]}" if text.startswith("<") else f"= {text}"
+
+
 def count(n: int, noun: str, plural: str | None = None) -> str:
     """``1 voxel`` or ``1,200 voxels``."""
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
@@ -54,11 +60,11 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=number, count=count)
+_TEMPLATES.filters.update(number=number, stated=stated, count=count)
 
 
 def render(template: str, /, **context: Any) -> Markup:
-    """Fills a file of ``templates/``. Text is escaped; the filters `number` and `count` are at hand."""
+    """Fills a file of ``templates/``. Text is escaped. The filters are `number`, `stated`, `count`."""
     return Markup(_TEMPLATES.get_template(template).render(**context))
 
 

@@ -1,0 +1,42 @@
+"""`brainlm simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from brainlm.cli import options as opt
+from brainlm.cli.console import progress_bars, say
+
+# Not the model that the other commands fit by default: finding a model's own activations would be too easy.
+SOURCE_MODEL = "EleutherAI/pythia-70m"
+
+
+def simulate(
+    texts: Annotated[
+        list[Path] | None,
+        Argument(help="Two or more plain texts, the last for testing. By default the sample's stories."),
+    ] = None,
+    out: opt.OutFolder = Path("brainlm-simulated"),
+    model: opt.Model = SOURCE_MODEL,
+    device: opt.Device = None,
+    n_subjects: Annotated[int | None, Option(help="Number of subjects (default 2).")] = None,
+    repeats: Annotated[int | None, Option(help="Presentations of the test story (default 2).")] = None,
+    tr: Annotated[float | None, Option(help="Seconds between volumes (default 2).")] = None,
+    voxel_size: Annotated[float | None, Option(help="Millimetres, from 2 to 20 (default 9).")] = None,
+    signal: Annotated[
+        float | None,
+        Option(help="Share of a responsive voxel's variance that words explain (default 0.5); 0 is noise."),
+    ] = None,
+    seed: opt.Seed = 0,
+) -> None:
+    """Simulate story-listening fMRI whose regions follow known layers, surprisal, word rate or nothing."""
+    given = dict(locals())
+    from brainlm.simulation.settings import SimulationSettings
+    from brainlm.study.model import ModelSettings
+    from brainlm.study.simulate import run_simulate
+
+    source, settings = opt.settings_from(ModelSettings, given), opt.settings_from(SimulationSettings, given)
+    with progress_bars() as progress:
+        run_simulate(source, settings, out, texts or (), progress)
+    say(f"Simulated runs: {out / 'runs.tsv'}. What was planted: {out / 'truth.json'}")
