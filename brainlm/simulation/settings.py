@@ -6,7 +6,7 @@ from brainlm.data.settings import Settings
 
 
 class SimulationSettings(Settings):
-    """The choices that define a simulated data set. The defaults make the bundled sample.
+    """The choices that define a simulated data set.
 
     Attributes
     ----------
