@@ -148,7 +148,7 @@ def _figure(rows: Sequence[tuple[str, Backdrop, np.ndarray]], scale: Scale) -> "
     from matplotlib.colors import Normalize
 
     on_surface = rows[0][1].affine is None
-    figure = new_figure(PAGE_INCHES, 0.85 + (1.75 if on_surface else 2.05) * len(rows))
+    figure = new_figure(PAGE_INCHES, 0.95 + (1.75 if on_surface else 2.0) * len(rows))
     column = figure.subplots(len(rows), squeeze=False)[:, 0]
     for axes, (label, backdrop, codes) in zip(column, rows, strict=True):
         (_draw_cortex if on_surface else _draw_slices)(axes, backdrop, codes, scale.palette())
@@ -163,7 +163,7 @@ def _figure(rows: Sequence[tuple[str, Backdrop, np.ndarray]], scale: Scale) -> "
         location="bottom",
         fraction=0.1 / figure.get_figheight(),
         aspect=55,
-        pad=0.02,
+        pad=0.1 / len(rows),
     )
     bar.set_label(scale.label, size=9)
     bar.ax.tick_params(labelsize=8)
@@ -188,7 +188,7 @@ def _draw_slices(axes: "Axes", backdrop: Backdrop, codes: np.ndarray, palette: n
     # A whole brain's lowest and highest slices hold little but its edge.
     margin = 0.25 if len(occupied) > 2 * _N_SLICES else 0.0
     quantiles = np.linspace(margin, 1 - 0.6 * margin, _N_SLICES)
-    cuts = np.unique(np.quantile(occupied, quantiles, method="nearest"))
+    cuts = np.unique(np.quantile(occupied, quantiles, method="nearest")).astype(int)
     slices = _blend(backdrop.grey[:, :, cuts], codes[:, :, cuts], palette).transpose(2, 1, 0, 3)
     strip = np.hstack([*np.pad(slices, ((0, 0), (0, 0), (0, 1), (0, 0)), constant_values=1)])
     sizes = np.linalg.norm(backdrop.affine[:3, :3], axis=0)

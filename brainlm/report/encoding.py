@@ -154,7 +154,7 @@ def _regions(result: EncodingResult, regions: pd.DataFrame, simulated: bool) -> 
     figure = figures.region_scores(shown, _significant(shown), own)
     about = "Bold rows have q < .05, corrected over regions; p and q test the gain."
     if regions["ceiling"].notna().any():
-        about += " The ceiling is the r that a perfect model would reach, estimated from repeats; a good model's r can pass the estimate."
+        about += " The ceiling is the r of a perfect model, as estimated from repeats, so r can pass it."
     return render_section(
         "Regions",
         "encoding_regions.html",

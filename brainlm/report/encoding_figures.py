@@ -10,6 +10,7 @@ from brainlm.encoding.results import TimeCourse
 from brainlm.report.page import GREY, PALETTE, new_figure
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAX_BARS = 24
@@ -22,25 +23,29 @@ def _short(name: str) -> str:
     return name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}"
 
 
+def _legend_above(axes: "Axes") -> None:
+    axes.legend(frameon=False, fontsize=9, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+
+
 def score_histograms(scores: pd.DataFrame, significant: np.ndarray, targets: str) -> "Figure":
     """r with and without the features, and the gain, over the rows of `scores`."""
-    figure = new_figure(height=2.7)
+    figure = new_figure(height=2.9)
     left, right = figure.subplots(1, 2)
-    edges = np.histogram_bin_edges(scores[["r", "r_baseline"]], 40)
+    n_bins = min(50, int(1.5 * len(scores) ** 0.5))
+    edges = np.histogram_bin_edges(scores[["r", "r_baseline"]], n_bins)
     left.stairs(np.histogram(scores["r_baseline"], edges)[0], edges, fill=True, color=_PALE, label="Controls")
     left.stairs(np.histogram(scores["r"], edges)[0], edges, color=_BLUE, linewidth=1.5, label="With features")
     left.set(xlabel="Held-out r", ylabel=targets.capitalize())
     gains = scores["r_gain"].to_numpy()
-    edges = np.histogram_bin_edges(gains, 40)
+    edges = np.histogram_bin_edges(gains, n_bins)
     for values, colour, label in ((gains, _PALE, "All"), (gains[significant], _BLUE, "q < .05")):
         right.stairs(np.histogram(values, edges)[0], edges, fill=True, color=colour, label=label)
-    right.set(xlabel="Gain in r", yscale="log")
-    right.set_ylim(bottom=0.7)
+    right.set(xlabel="Gain in r", yscale="log", ylim=(0.7, len(gains)))
     right.yaxis.set_major_formatter("{x:,.0f}")
     right.minorticks_off()
     for axes in (left, right):
         axes.axvline(0, color="black", linewidth=0.6)
-        axes.legend(frameon=False, fontsize=9, loc="upper right")
+        _legend_above(axes)
     return figure
 
 
@@ -58,7 +63,7 @@ def region_scores(
         left.plot(regions["ceiling"], rows, "|", color="black", markersize=11, label="Ceiling")
     left.set_yticks(rows, map(_short, regions["region"]), fontsize=9)
     left.set(xlabel="Held-out r", ylim=(len(rows) - 0.4, -0.6))
-    left.legend(frameon=False, fontsize=9, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    _legend_above(left)
     right.barh(rows, regions["r_gain"], 0.65, color=np.where(significant, _BLUE, _PALE))
     if by_subject is not None:
         row = pd.Index(regions["region"]).get_indexer(by_subject["region"])
@@ -121,8 +126,6 @@ def time_courses(course: TimeCourse, tr: float, titles: Mapping[int, str]) -> "F
             axes.plot(times, np.insert(trace, gaps, np.nan), color=colour, linewidth=1.2, label=label)
         axes.set_title(title[:90], loc="left", fontsize=10)
         axes.set(ylabel="z", xmargin=0)
-    column[0].legend(
-        frameon=False, fontsize=9, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0
-    )
+    _legend_above(column[0])
     column[-1].set_xlabel("Seconds on the transcript's clock")
     return figure

@@ -33,7 +33,7 @@ def background(space: BrainSpace, n_volumes: int, tr: float, rng: np.random.Gene
     )
     memory = np.exp(-tr / _MEMORY_SECONDS)
     shocks[1:] *= np.sqrt(1 - memory**2)
-    slow = signal.lfilter(np.float32([1]), np.float32([1, -memory]), shocks, axis=0)
+    slow = signal.lfilter([1], [1, -memory], shocks, axis=0).astype(np.float32)
     return slow + 0.25**0.5 * rng.standard_normal(slow.shape, np.float32)
 
 
