@@ -2,7 +2,12 @@ from .data.errors import InputError as InputError
 from .data.run import Run as Run
 from .data.transcript import Transcript as Transcript
 from .encoding.model import EncodingModel as EncodingModel
+from .io.atlases import read_atlas as read_atlas
+from .io.runs import read_runs as read_runs
+from .io.transcripts import read_transcript as read_transcript
 from .lm.model import LanguageModel as LanguageModel
+from .preprocessing.checks import check_runs as check_runs
+from .preprocessing.subject import prepare_subject as prepare_subject
 from .ridge.estimator import VoxelwiseRidge as VoxelwiseRidge
 from .simulation.dataset import simulate_dataset as simulate_dataset
 from .simulation.dataset import time_stories as time_stories

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import encode, simulate
+from brainlm.cli import datasets, encode, simulate, fetch
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
@@ -15,7 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(encode.encode)
+app.command()(datasets.runs)
+app.command()(datasets.check)
 app.command()(simulate.simulate)
+app.add_typer(fetch.fetch, name="fetch")
 
 
 def _show_version(asked: bool) -> None:

@@ -57,16 +57,41 @@ Data = Annotated[Path, Argument(metavar="DATA", help="A runs table or a dataset 
 Subjects = Annotated[
     list[str] | None, Option("--subject", help="Only this subject; may be repeated.", rich_help_panel=_DATA)
 ]
-Atlas = Annotated[str | None, Option(help="Atlas that defines the regions.", rich_help_panel=_DATA)]
+Atlas = Annotated[
+    str | None,
+    Option(help="Label image, folder of masks, or a name such as schaefer-200.", rich_help_panel=_DATA),
+]
 Labels = Annotated[
     Path | None, Option(help="Table of the atlas's regions: columns index and name.", rich_help_panel=_DATA)
+]
+Space = Annotated[
+    str | None, Option(help="Output space of a BIDS folder, such as fsaverage5.", rich_help_panel=_DATA)
+]
+ConfoundStrategy = Annotated[
+    str | None,
+    Option(
+        help="simple (the default for fMRIPrep's tables), scrubbing, compcor, motion, all or none.",
+        rich_help_panel=_DATA,
+    ),
+]
+Localiser = Annotated[
+    str | None,
+    Option(
+        help="Map from another experiment that narrows each region; {subject} stands for each subject.",
+        rich_help_panel=_DATA,
+    ),
+]
+TopFraction = Annotated[
+    float | None,
+    Option(help="Share of each region that the localiser selects (default 0.1).", rich_help_panel=_DATA),
 ]
 RegionMeans = Annotated[
     bool, Option("--region-means", help="Fit each region's mean, not each voxel.", rich_help_panel=_DATA)
 ]
 Detrend = Annotated[bool, Option(help="Remove each run's linear trend.", rich_help_panel=_DATA)]
 HighPass = Annotated[
-    float | None, Option(help="Remove drift slower than this, in Hz.", rich_help_panel=_DATA)
+    float | None,
+    Option(help="Remove drift slower than this, in Hz (default 1/128; 0 keeps it).", rich_help_panel=_DATA),
 ]
 
 Features = Annotated[

@@ -75,7 +75,7 @@ def _table(path: Path, words: str | None) -> Entries:
     if not column(word_names) and column(("trial_type",)):
         raise InputError(
             f"{path} lists events, but has no column {word_names[0]!r} (it has {', '.join(table.columns)}). "
-            "Give a file with one timed word per row, or name the words' column under `words` in the runs table."
+            "Give a file with one timed word per row, or name the column under `words` in the runs table."
         )
     word, onset = column(word_names, True), column(ONSET_NAMES, True)
     offset, duration, section = column(OFFSET_NAMES), column(DURATION_NAMES), column(SECTION_NAMES)
@@ -138,7 +138,7 @@ def _textgrid(path: Path, wanted: str | None) -> Entries:
         )
         if len(fitting) != 1:
             raise InputError(
-                f"{path}: cannot tell which interval tier holds the words ({', '.join(names) or 'there is none'}). "
+                f"{path}: cannot tell which interval tier holds the words ({', '.join(names) or 'none'}). "
                 "Name it under `words` in the runs table."
             )
         return _entries([(*row[:2], _unescaped(row[2])) for row in fitting[0][1]], "interval")
@@ -176,7 +176,7 @@ def _chronological(text: str) -> list[tuple[str, list[tuple]]]:
 
 
 def _unescaped(label: str) -> str:
-    r"""Praat's trigraphs as plain text: ``na\i"ve`` has a diaeresis, and a backslashed backtick is a quote."""
+    r"""Praat's trigraphs as plain text: ``na\i"ve`` has a diaeresis, and an escaped backtick is a quote."""
     label = re.sub(r"\\([A-Za-z])([\"'`^~,])", lambda match: match[1] + _ACCENTS[match[2]], label)
     label = re.sub(r"^\s*\\` ?", "", label)
     return unicodedata.normalize("NFC", re.sub(r"\\` ?", "'", label))

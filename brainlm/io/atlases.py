@@ -73,8 +73,8 @@ def read_atlas(atlas: str | Path, labels: str | Path | None = None) -> Atlas:
     values = np.unique(image.values)
     if (stray := values[np.abs(values - np.rint(values)) > LABEL_TOLERANCE]).size:
         raise InputError(
-            f"{atlas} has values such as {stray[0]:.4g}, which are not labels. Give an atlas of whole numbers, "
-            "and resample it only by nearest neighbour."
+            f"{atlas} has values such as {stray[0]:.4g}, which are not labels. Give whole numbers, "
+            "and resample only by nearest neighbour."
         )
     present = [int(label) for label in np.unique(np.rint(values)) if label > 0]
     beside = path.with_name(f"{sidecar_stem(path)}.tsv")
@@ -112,8 +112,9 @@ def _read_labels(path: Path, present: list[int], atlas: str) -> dict[int, str]:
     from_zero = 0 in names and not _BACKGROUND.fullmatch(names[0]) and len(names) >= len(present)
     if present and (not set(names) & set(present) or (from_zero and present[-1] not in names)):
         raise InputError(
-            f"{path} does not fit {atlas}: the image's labels run from {present[0]} to {present[-1]}, and the "
-            f"table's from {min(names, default=0)} to {max(names, default=0)}. `index` must be the image's value."
+            f"{path} does not fit {atlas}: the image's labels run from {present[0]} to {present[-1]}, "
+            f"and the table's from {min(names, default=0)} to {max(names, default=0)}. "
+            "`index` must be the value in the image."
         )
     return names
 
@@ -162,7 +163,7 @@ def _fetch(name: str) -> BrainImage:
         fetched = getattr(datasets, function)(**arguments, verbose=0)
     except OSError as error:
         raise InputError(
-            f"The atlas {name!r} could not be downloaded ({type(error).__name__}). Connect to the internet once, "
+            f"The atlas {name!r} could not be downloaded ({type(error).__name__}). Go online once, "
             "or give the atlas as a file."
         ) from error
     names = dict(zip(map(int, fetched.lut["index"]), map(str, fetched.lut["name"]), strict=True))

@@ -106,7 +106,7 @@ def _through_nilearn(
                 chosen, kept = load_confounds_strategy(image, strategy, demean=False)
         except (ValueError, KeyError) as error:
             raise InputError(
-                f"{path} does not suit the confound strategy {strategy!r}: {' '.join(str(error).split())[:300]} "
-                "Choose another with --confound-strategy."
+                f"{path} does not suit the confound strategy {strategy!r}: "
+                f"{' '.join(str(error).split())[:300]} Choose another with --confound-strategy."
             ) from error
     return table[list(chosen.columns)].copy(), kept

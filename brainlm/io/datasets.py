@@ -48,8 +48,8 @@ def request_for_transcripts(table: pd.DataFrame, folder: str | Path) -> str | No
         return None
     return (
         f"{folder} does not say which transcript belongs to {len(lacking)} of its {len(table)} runs, such as "
-        f"{lacking['run'].iloc[0]}. Save the table with `brainlm runs {folder} -o runs.tsv`, fill in `transcript` "
-        "and `stimulus_onset`, and give that table instead of the folder."
+        f"{lacking['run'].iloc[0]}. Save the table with `brainlm runs {folder} -o runs.tsv`, fill in "
+        "`transcript` and `stimulus_onset`, and give that table instead of the folder."
     )
 
 

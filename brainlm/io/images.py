@@ -61,7 +61,7 @@ class BrainImage:
 
     def share_covered(self, n_targets: int, n_places: int, space: BrainSpace) -> float:
         """The size of `n_targets` targets of `space`, relative to that of `n_places` places of this image."""
-        if space.kind != "volume" or self.affine is None:
+        if space.kind != "volume" or self.affine is None or space.affine is None:
             return n_targets / n_places
         return n_targets * abs(np.linalg.det(np.linalg.solve(self.affine, space.affine))) / n_places
 
@@ -69,7 +69,7 @@ class BrainImage:
         from nibabel.affines import apply_affine
 
         values = np.full(len(voxels), np.nan)
-        if self.volume is not None and self.affine is not None:
+        if self.volume is not None and self.affine is not None and space.affine is not None:
             nearest = np.floor(apply_affine(np.linalg.solve(self.affine, space.affine), voxels) + 0.5).astype(
                 int
             )
@@ -165,7 +165,7 @@ def _read_surfaces(path: Path) -> BrainImage:
 
 
 def from_surfaces(parts: dict[str, tuple[np.ndarray, dict[int, str]]], files: tuple[Path, ...]) -> BrainImage:
-    """From each side's values and label names. Labels of the right are numbered on after those of the left."""
+    """From each side's values and label names. The right's labels are numbered after the left's."""
     surfaces: dict[str, np.ndarray] = {}
     names: dict[int, str] = {}
     shared = set.intersection(*(set(own.values()) for _, own in parts.values())) if len(parts) > 1 else set()

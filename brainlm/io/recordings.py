@@ -61,16 +61,16 @@ def open_recording(
     if name.endswith((".nii", ".nii.gz")):
         return _open_nifti(path)
     raise InputError(
-        f"{path}: BOLD cannot be read from this kind of file. Save it as NIfTI, GIFTI, CIFTI, HDF5, .npy or TSV."
+        f"{path}: BOLD cannot be read from such a file. Use NIfTI, GIFTI, CIFTI, HDF5, .npy or TSV."
     )
 
 
 def count_repeats(path: Path, key: str) -> int:
-    """The number of repeats in an HDF5 file's array `key`; 0 if it has no such array, or no axis of repeats."""
+    """The number of repeats in an HDF5 file's array `key`; 0 without that array or an axis of repeats."""
     import h5py
 
     with reading(path, "HDF5"), h5py.File(path, "r") as file:
-        shape = getattr(file.get(key), "shape", ())
+        shape = list(getattr(file.get(key), "shape", ()))
     return shape[0] if len(shape) == 3 else 0
 
 
@@ -168,7 +168,9 @@ def _load_nifti(path: Path, targets: np.ndarray) -> np.ndarray:
         grid, n_volumes = proxy.shape[:3], proxy.shape[3]
         stored = np.ravel_multi_index(np.unravel_index(targets, grid), grid, order="F")
         volume = np.empty(np.prod(grid), dtype=proxy.dtype)
-        values = np.empty((n_volumes, len(targets)), np.float64 if proxy.dtype.itemsize > 4 else np.float32)
+        values: np.ndarray = np.empty(
+            (n_volumes, len(targets)), np.float64 if proxy.dtype.itemsize > 4 else np.float32
+        )
         file.seek(proxy.offset)
         for row in values:
             if file.readinto(volume.view(np.uint8).data) < volume.nbytes:
@@ -210,7 +212,7 @@ def _open_gifti(path: Path, right: Path | None) -> Recording:
         image, values = _read_gifti(file)
         sides.append(gifti_side(image, file))
         shapes.append(values.shape)
-    notes = ()
+    notes: tuple[str, ...] = ()
     if right is not None:
         if sides[0] == "right" or sides[1] == "left" or path == right:
             raise InputError(

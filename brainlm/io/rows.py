@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,13 @@ from brainlm.io.tables import MISSING, find_column, numbers, read_table, source
 ONLY_SUBJECT = "subject"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Row:
     """One field for each column that a runs table may have; its type says how the column is read."""
 
-    bold: Path
     subject: str = ONLY_SUBJECT
     run: str = ""
+    bold: Path
     bold_right: Path | None = None
     key: str | None = None
     repeat: float | None = None
@@ -37,7 +37,7 @@ class Row:
     tr: float | None = None
     start: float | None = None
     stimulus_onset: float | None = None
-    split: str | None = None
+    split: Literal["train", "test"] | None = None
     confounds: Path | None = None
     regressors: Path | None = None
     mask: Path | None = None
@@ -89,19 +89,29 @@ def read_run_rows(
     return rows
 
 
-def own_table(data: str | Path) -> Path | None:
+def folder_table(folder: Path, space: str | None = None) -> pd.DataFrame:
+    """A folder's runs table, with absolute paths: its own ``runs.tsv``, or one worked out."""
+    if space or not folder.is_dir() or not _own_table(folder):
+        return runs_table(folder, space)
+    table = pd.DataFrame(vars(row) for row in read_run_rows(folder.absolute()))
+    unused = [name for name in table if name != "transcript" and table[name].isna().all()]
+    return table.drop(columns=unused).astype(str).fillna("")
+
+
+def _own_table(data: str | Path) -> Path | None:
     """The runs table that `data` is, or holds as ``runs.tsv``; None for a dataset folder without one."""
     path = Path(data).expanduser()
     if not path.is_dir():
         return path
-    return path / "runs.tsv" if (path / "runs.tsv").exists() else None
+    table = path / "runs.tsv"  # It is empty while `brainlm runs FOLDER > FOLDER/runs.tsv` is at work.
+    return table if table.exists() and table.stat().st_size else None
 
 
 def _table(data: str | Path | pd.DataFrame, space: str | None) -> tuple[pd.DataFrame, Path, str | None]:
-    """The table, the folder that its paths start from, and any request for a folder's transcripts."""
+    """The table, the folder that its paths start from, any request for a folder's transcripts."""
     if isinstance(data, pd.DataFrame):
         return data.astype(str).fillna(""), Path(), None
-    if path := own_table(data):
+    if path := _own_table(data):
         if space:
             raise InputError(
                 f"--space chooses among a BIDS folder's files, but {path} names its own. Leave it out."
@@ -112,7 +122,7 @@ def _table(data: str | Path | pd.DataFrame, space: str | None) -> tuple[pd.DataF
 
 
 def _columns(table: pd.DataFrame) -> dict[str, str]:
-    """The table's name for each column that it has. Others are the user's own, unless they look misspelt."""
+    """The table's name for each column that it has. Others are the user's own, or misspelt."""
     found = {
         name: find_column(table, name, _ALIASES.get(name, ()), required=name == "bold") for name in _TYPES
     }
@@ -123,7 +133,7 @@ def _columns(table: pd.DataFrame) -> dict[str, str]:
         key = near.get(name_key(column), name_key(column))
         if meant := difflib.get_close_matches(key, absent, n=1, cutoff=0.88):
             raise InputError(
-                f"{source(table)} has an unknown column {column!r}. Did you mean `{absent[meant[0]]}`? Rename it."
+                f"{source(table)} has an unknown column {column!r}. Did you mean `{absent[meant[0]]}`?"
             )
     return {name: column for name, column in found.items() if column}
 

@@ -13,7 +13,7 @@ from brainlm.data.errors import InputError
 from brainlm.data.run import Run
 from brainlm.data.space import BrainSpace
 from brainlm.io import bids, timing
-from brainlm.io.confounds import Confounds, Strategy, read_confounds, read_regressors
+from brainlm.io.confounds import Strategy, read_confounds, read_regressors
 from brainlm.io.files import refuse, why_absent
 from brainlm.io.geometry import describe, require_same_geometry
 from brainlm.io.images import read_image, read_mask
@@ -22,6 +22,8 @@ from brainlm.io.rows import Row, read_run_rows
 from brainlm.io.transcripts import Milliseconds, read_transcript
 
 T = TypeVar("T")
+Fields = dict[str, Any]
+"""Values for some fields of a `Run`."""
 
 # A mask on another grid must have at least this share of its volume inside the BOLD's.
 LEAST_MASK_INSIDE = 0.1
@@ -101,83 +103,70 @@ class _Reader:
         known = len(self.problems.get(row.subject, ()))
         for path in row.paths:
             self.attempt(row, refuse, [why_absent(path)])
-        repeat = None if row.repeat is None else int(row.repeat)
-        recording = self.attempt(
-            row, open_recording, row.bold, right=row.bold_right, key=row.key, repeat=repeat
-        )
-        clock = recording and self.attempt(row, self.clock, row, recording)
-        duration = recording.n_volumes * clock["tr"] if recording and clock else None
-        transcript = row.transcript and self.attempt(row, self.words, row, duration)
-        if recording is None:
+        run, recording = self.attempt(row, _bare_run, row) or (None, None)
+        fields = self.attempt(row, self.words, row, run) or {}
+        if run is None or recording is None:
             return None
-        n_volumes = recording.n_volumes
-        confounds = row.confounds and self.attempt(
-            row, read_confounds, row.confounds, n_volumes, self.confound_strategy
-        )
-        regressors = row.regressors and self.attempt(row, read_regressors, row.regressors, n_volumes)
-        space = self.attempt(row, self.targets, row.mask, recording.space)
-        localiser = row.localiser and space and self.attempt(row, self.localiser, row.localiser, space)
-        if len(self.problems.get(row.subject, ())) > known or clock is None or space is None:
+        for read in (self.confounds, self.regressors, self.targets):
+            fields |= self.attempt(row, read, row, run) or {}
+        if len(self.problems.get(row.subject, ())) > known:
             return None
-        confounds = confounds or Confounds()
-        run = Run(
-            row.run,
-            partial(recording.load, space.indices),
-            space,
-            n_volumes,
-            clock["tr"],
-            clock["start"],
-            transcript,
-            row.subject,
-            {None: None, "train": "train", "test": "test"}[row.split],
-            confounds.values,
-            confounds.censored,
-            regressors or {},
-            masked=row.mask is not None,
-            source=str(row.bold),
-            files=tuple(map(str, (*row.paths, *clock["sidecars"]))),
-            notes=(*recording.notes, *clock["notes"], *confounds.notes),
-            localiser=localiser,
-        )
+        run = replace(run, **fields, load=partial(recording.load, fields["space"].indices))
         self.attempt(row, timing.require_overlap, run)
         return run
 
-    def clock(self, row: Row, recording: Recording) -> dict[str, Any]:
-        files = bids.sidecars(row.bold)
-        sidecar = bids.metadata(files)
-        tr, notes = timing.repetition_time(row.tr, sidecar, recording.tr, row.bold)
-        start = timing.first_time(row.start, row.stimulus_onset, sidecar, row.bold)
-        return {"tr": tr, "start": start, "notes": notes, "sidecars": files}
-
-    def words(self, row: Row, duration: float | None) -> Any:
+    def words(self, row: Row, run: Run | None) -> Fields:
+        if row.transcript is None:
+            return {}
         try:
-            return self.transcript(row.transcript, section=row.section, words=row.words, text=row.text)
+            words = self.transcript(row.transcript, section=row.section, words=row.words, text=row.text)
         except Milliseconds as error:
-            if duration is None:
+            if run is None:
                 raise
-            raise InputError(f"{error} The run lasts {duration:g} s.") from error
+            raise InputError(f"{error} The run lasts {run.n_volumes * run.tr:g} s.") from error
+        return {"transcript": words}
 
-    def targets(self, mask: Path | None, whole: BrainSpace) -> BrainSpace:
-        """The space within the mask. Runs on one grid share its positions, which are large."""
-        key = (mask, *_identity(whole))
-        if key not in self.shared:
-            self.shared[key] = whole.indices if mask is None else _inside(mask, whole)
-        return replace(whole, indices=self.shared[key])
+    def confounds(self, row: Row, run: Run) -> Fields:
+        if row.confounds is None:
+            return {}
+        values, censored, notes = read_confounds(row.confounds, run.n_volumes, self.confound_strategy)
+        return {"confounds": values, "censored": censored, "notes": (*run.notes, *notes)}
 
-    def localiser(self, path: Path, space: BrainSpace) -> np.ndarray:
-        key = (path, id(space.indices))
-        if key not in self.shared:
-            self.shared[key] = read_image(path).at(space).astype(np.float32)
-        return self.shared[key]
+    def regressors(self, row: Row, run: Run) -> Fields:
+        return {"regressors": read_regressors(row.regressors, run.n_volumes)} if row.regressors else {}
+
+    def targets(self, row: Row, run: Run) -> Fields:
+        """The space within the mask, and the localiser there. Runs on one grid share these large arrays."""
+        whole = run.space
+        grid = (whole.kind, whole.shape, str(whole.affine), str(whole.geometry))
+        if (key := (row.mask, row.localiser, *grid)) not in self.shared:
+            space = replace(whole, indices=_inside(row.mask, whole)) if row.mask else whole
+            self.shared[key] = space.indices, read_image(row.localiser).at(space) if row.localiser else None
+        indices, localiser = self.shared[key]
+        return {"space": replace(whole, indices=indices), "localiser": localiser, "masked": bool(row.mask)}
 
 
-def _identity(space: BrainSpace) -> tuple:
-    return (
-        space.kind,
-        space.shape,
-        None if space.affine is None else space.affine.tobytes(),
-        str(space.geometry),
+def _bare_run(row: Row) -> tuple[Run, Recording]:
+    """The run as its BOLD file, its sidecars and the row's own values describe it."""
+    repeat = None if row.repeat is None else int(row.repeat)
+    recording = open_recording(row.bold, right=row.bold_right, key=row.key, repeat=repeat)
+    sidecars = bids.sidecars(row.bold)
+    metadata = bids.metadata(sidecars)
+    tr, notes = timing.repetition_time(row.tr, metadata, recording.tr, row.bold)
+    run = Run(
+        row.run,
+        partial(recording.load, recording.space.indices),
+        recording.space,
+        recording.n_volumes,
+        tr,
+        timing.first_time(row.start, row.stimulus_onset, metadata, row.bold),
+        subject=row.subject,
+        split=row.split,
+        source=str(row.bold),
+        files=tuple(map(str, (*row.paths, *sidecars))),
+        notes=(*recording.notes, *notes),
     )
+    return run, recording
 
 
 def _inside(path: Path, whole: BrainSpace) -> np.ndarray:

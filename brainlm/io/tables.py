@@ -174,7 +174,7 @@ def _table(rows: Rows, header: int, separator: str, path: str | Path) -> pd.Data
         if len(cells) != width:
             if any(cells[max(width, len(rows[header])) :]):
                 raise InputError(
-                    f"{path}, line {line}: {_width(cells)} cells, but the header (line {header}) has {width}. "
+                    f"{path}, line {line}: {_width(cells)} cells, but the header has {width}. "
                     "Quote cells that hold the separator, such as decimal commas in a CSV file."
                 )
             body[line] = (cells + [""] * width)[:width]

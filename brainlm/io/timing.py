@@ -16,7 +16,7 @@ LEAST_WORDS, LEAST_DURATION = 1 / 3, 0.1
 def repetition_time(
     given: float | None, sidecar: dict[str, Any], header: float | None, bold: Path
 ) -> tuple[float, list[str]]:
-    """The TR from the runs table, else the sidecar, else the header; and a note if the next one disagrees."""
+    """The TR from the runs table, else the sidecar, else the header; and a note if the next disagrees."""
     sources = {"the runs table": given, "the sidecar": sidecar.get("RepetitionTime"), "the header": header}
     stated = [(where, value) for where, value in sources.items() if value is not None]
     remedy = "Give the seconds between volumes under `tr` in the runs table."
@@ -56,7 +56,7 @@ def words_in_scan(run: Run) -> float:
 
 
 def require_overlap(run: Run) -> None:
-    """Refuses a transcript that barely overlaps its run, or whose length shows that an array is transposed."""
+    """Refuses a transcript that barely overlaps its run, or whose length shows a transposed array."""
     if run.transcript is None:
         return
     first, last = run.transcript.onsets.min(), run.transcript.offsets.max()
@@ -68,7 +68,12 @@ def require_overlap(run: Run) -> None:
     if run.space.kind == "columns" and run.space.names is None:
         n_columns = run.space.shape[0]
         misfit, turned = (abs(run.start + n * run.tr - last) for n in (run.n_volumes, n_columns))
-        if misfit > max(30, 0.15 * (last - first), 2 * turned) and turned < max(40, 0.15 * (last - first)):
+        slack = max(30, 0.15 * (last - first))
+        if (
+            misfit > max(slack, 2 * turned)
+            and turned < slack
+            and abs(n_columns * run.tr - last + first) < 2 * slack
+        ):
             raise InputError(
                 f"{run.source} seems to be transposed. {both} Its {n_columns} columns would fit as volumes: "
                 "save it as (n_volumes, n_targets)."

@@ -30,10 +30,10 @@ def label_targets(space: BrainSpace, atlas: Atlas | None) -> tuple[tuple[str, ..
         covers += inside
         size = np.isin(np.rint(image.values), keys).sum()
         share_of_atlas += image.share_covered(inside.sum(), size, space) / len(atlas.images)
-    if max(share_of_atlas, np.mean(labels >= 0)) < LEAST_OVERLAP:
+    if max(share_of_atlas, float(np.mean(labels >= 0))) < LEAST_OVERLAP:
         raise InputError(
             f"{atlas.source} hardly overlaps the BOLD ({describe(space)}): {share_of_atlas:.0%} of the atlas "
-            f"falls on {np.mean(labels >= 0):.0%} of the targets. Give an atlas in the same space as the BOLD."
+            f"falls on {np.mean(labels >= 0):.0%} of the targets. Give an atlas in the BOLD's space."
         )
     notes = list(atlas.notes)
     if shared := np.count_nonzero(covers > 1):
@@ -42,7 +42,7 @@ def label_targets(space: BrainSpace, atlas: Atlas | None) -> tuple[tuple[str, ..
 
 
 def most_responsive(labels: np.ndarray, responses: np.ndarray, fraction: float) -> np.ndarray:
-    """Keeps in each region the `fraction` of its targets, rounded up, whose (n_targets,) response is highest."""
+    """Keeps in each region the `fraction` of its targets, rounded up, with the highest `responses`."""
     narrowed = np.full_like(labels, -1)
     measured = np.flatnonzero((labels >= 0) & np.isfinite(responses))
     ranked = measured[np.lexsort((-responses[measured], labels[measured]))]

@@ -37,9 +37,9 @@ def prepare_subject(
     space: BrainSpace | None = None,
     progress: Progress = silent,
 ) -> Subject:
-    """Masks and cleans one subject's runs, and leaves out the targets that are constant or missing in any.
+    """Masks and cleans one subject's runs, without the targets that are constant or missing in any.
 
-    With `space`, that of a fitted model, the targets are exactly those; any that is unusable here holds zeros.
+    With `space`, that of a fitted model, the targets are exactly those; an unusable one holds zeros.
     """
     settings = settings or PreprocessingSettings()
     name = _one_subject(runs)
@@ -105,7 +105,7 @@ def _notes_of_files(runs: Sequence[Run], bases: list[np.ndarray]) -> Notes:
 
 
 def _positions(run: Run, space: BrainSpace) -> np.ndarray:
-    """(run's n_targets,) where each of its targets lies in `space`, whose named columns may be in another order."""
+    """(run's n_targets,) where its targets lie in `space`, whose named columns may be in another order."""
     if space.names is None or run.space.names is None or space.names == run.space.names:
         return run.space.indices
     position = {name: number for number, name in enumerate(space.names)}
@@ -128,8 +128,8 @@ def _shared_targets(runs: Sequence[Run], fitted: BrainSpace | None, notes: Notes
     shared = reduce(np.logical_and, inside)
     if fitted is not None and not shared.all():
         raise InputError(
-            f"Subject {runs[0].subject}: {np.count_nonzero(~shared)} of the fitted model's {len(shared)} targets "
-            "lie outside the runs' masks. Use the mask that the model was fitted with, or none."
+            f"Subject {runs[0].subject}: {np.count_nonzero(~shared)} of the fitted model's {len(shared)} "
+            "targets lie outside the runs' masks. Use the mask that the model was fitted with, or none."
         )
     if not shared.any():
         raise EmptySubject(f"The masks of subject {runs[0].subject} have no target in common. Check them.")
@@ -176,7 +176,7 @@ def _usable(
     deviations: np.ndarray, runs: Sequence[Run], targets: BrainSpace, notes: Notes, kept: bool
 ) -> np.ndarray:
     """(n_targets,) whether each is finite and varies in every run, from (n_runs, n_targets) deviations."""
-    usable = (deviations > 0).all(axis=0)
+    usable = np.asarray((deviations > 0).all(axis=0))
     if not usable.any():
         worst = runs[int(np.argmin((deviations > 0).sum(axis=1)))]
         raise EmptySubject(
@@ -198,7 +198,7 @@ def _usable(
     return usable
 
 
-def _count(n_targets: int, space: BrainSpace) -> str:
+def _count(n_targets: int | np.integer, space: BrainSpace) -> str:
     one, many = {"volume": ("voxel", "voxels"), "surface": ("vertex", "vertices")}.get(
         space.kind, ("target", "targets")
     )

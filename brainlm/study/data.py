@@ -7,8 +7,11 @@ from typing import Any
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Exclusion, Run, Subject
-from brainlm.io.atlases import read_atlas
+from brainlm.io.atlases import Atlas, read_atlas
+from brainlm.io.confounds import Strategy
 from brainlm.io.runs import read_runs
+from brainlm.preprocessing.checks import run_warnings
+from brainlm.preprocessing.lags import LagCheck, check_group_lags, check_lags
 from brainlm.preprocessing.settings import PreprocessingSettings
 from brainlm.preprocessing.subject import EmptySubject, prepare_subject
 
@@ -21,24 +24,41 @@ class DataSettings(PreprocessingSettings):
     data : a runs table or a dataset folder.
     subjects : by default all.
     atlas, labels : what defines the regions, and the table of their names.
+    space, confound_strategy, localiser : as for `survey_runs`.
     """
 
     data: Path
     subjects: tuple[str, ...] = ()
     atlas: str | None = None
     labels: Path | None = None
+    space: str | None = None
+    confound_strategy: Strategy = "auto"
+    localiser: str | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `read_runs`."""
+        return self.model_dump(include={"space", "confound_strategy", "localiser"})
+
+    def read_atlas(self) -> Atlas | None:
+        if self.labels and not self.atlas:
+            raise InputError("--labels names the regions of an atlas. Give --atlas too.")
+        return read_atlas(self.atlas, self.labels) if self.atlas else None
 
 
 class Dataset:
-    """The runs of DATA, checked but not yet loaded. `left_out` gathers the subjects that proved empty."""
+    """The runs of DATA, checked but not yet loaded.
+
+    `left_out` gathers the subjects that proved empty, and `warnings` the doubts about timing.
+    """
 
     def __init__(self, settings: DataSettings, progress: Progress = silent) -> None:
-        if settings.labels and not settings.atlas:
-            raise InputError("--labels names the regions of an atlas. Give --atlas too.")
         self.settings, self.progress = settings, progress
-        self.runs: Sequence[Run] = read_runs(settings.data, settings.subjects)
-        self.atlas = read_atlas(settings.atlas, settings.labels) if settings.atlas else None
+        self.runs: Sequence[Run] = read_runs(settings.data, settings.subjects, **settings.reading)
+        self.atlas = settings.read_atlas()
         self.left_out: list[Exclusion] = []
+        self.warnings: list[Exclusion] = []
+        self._lags: list[LagCheck] = []
 
     @property
     def names(self) -> list[str]:
@@ -48,20 +68,32 @@ class Dataset:
     @property
     def files(self) -> list[Path | str]:
         """Every input."""
-        named = (self.settings.data, self.settings.atlas, self.settings.labels)
+        named = (self.settings.data, *(self.atlas.files if self.atlas else ()))
         return [*(path for path in named if path), *(file for run in self.runs for file in run.files)]
 
     def subjects(self) -> Iterator[Subject]:
         """Loads and cleans each usable subject when it is asked for."""
-        self.left_out = []
+        self.left_out, self.warnings, self._lags = [], [], []
         for name in self.progress(self.names, "Subjects"):
             runs = [run for run in self.runs if run.subject == name]
             try:
-                yield prepare_subject(runs, self.settings, self.atlas, progress=self.progress)
+                yield self._checked(prepare_subject(runs, self.settings, self.atlas, progress=self.progress))
             except EmptySubject as error:
                 self.left_out.append(Exclusion(name, "the whole subject", str(error)))
         if len(self.left_out) == len(self.names):
             raise InputError("\n".join(each.why for each in self.left_out))
+        if len(self._lags) > 1:
+            self.warnings += [
+                Exclusion("group", "timing", why) for why in check_group_lags(self._lags).warnings
+            ]
+
+    def _checked(self, subject: Subject) -> Subject:
+        doubts = run_warnings([run.run for run in subject.runs])
+        if lags := check_lags(subject):
+            self._lags.append(lags)
+            doubts += lags.warnings
+        self.warnings += [Exclusion(subject.name, "timing", why) for why in doubts]
+        return subject
 
 
 def load_subjects(data: Path | str, **settings: Any) -> list[Subject]:

@@ -51,12 +51,14 @@ def run_encode(
     record = provenance([data, model, encoder.settings], [encoder.lm], dataset.files, seed)
     with output_folder(out, "encode", record, OUTPUTS) as folder:
         results = fit_and_save(encoder, dataset.subjects(), folder)
-        result = gather(results, encoder.lm.name, encoder.settings, dataset.left_out)
+        result = gather(results, encoder.lm.name, encoder.settings, [*dataset.left_out, *dataset.warnings])
         write_tables(result, folder)
         sections = encoding_sections(result)
         write_text(folder / "report.html", render_page("Encoding models", sections))
     for each in dataset.left_out:
         say(f"Left out: {each.why}")
+    for each in dataset.warnings:
+        say(f"Warning: {each.why}")
     return result
 
 

@@ -1,0 +1,66 @@
+"""`brainlm runs` and `brainlm check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from brainlm.cli import options as opt
+from brainlm.cli.console import print_table, progress_bars, say
+
+
+def runs(
+    folder: Annotated[Path, Argument(help="A BIDS dataset with derivatives, or one in the LeBel layout.")],
+    out: opt.OutFile = None,
+    space: opt.Space = None,
+) -> None:
+    """Print the runs table of a dataset folder, to check, edit and pass back as DATA."""
+    from brainlm.io.datasets import request_for_transcripts
+    from brainlm.io.outputs import output_file, write_table
+    from brainlm.io.rows import folder_table
+
+    table = folder_table(folder, space)
+    if out is None:
+        print_table(table)
+    else:
+        with output_file(out) as path:
+            write_table(path, table)
+    if request := request_for_transcripts(table, folder):
+        say(request)
+
+
+def check(
+    data: opt.Data,
+    out: Annotated[Path | None, Option("-o", "--out", help="Folder for a report with the lag plot.")] = None,
+    headers_only: Annotated[
+        bool, Option("--headers-only", help="Do not load the BOLD, which the lag check needs.")
+    ] = False,
+    subjects: opt.Subjects = None,
+    space: opt.Space = None,
+    atlas: opt.Atlas = None,
+    labels: opt.Labels = None,
+    localiser: opt.Localiser = None,
+    top_fraction: opt.TopFraction = None,
+    region_means: opt.RegionMeans = False,
+    confound_strategy: opt.ConfoundStrategy = None,
+    detrend: opt.Detrend = True,
+    high_pass: opt.HighPass = None,
+) -> None:
+    """List every problem of a data set and show each run's timing, without a language model."""
+    given = dict(locals())
+    from brainlm.study.check import run_check
+    from brainlm.study.data import DataSettings
+
+    with progress_bars() as progress:
+        result = run_check(
+            opt.settings_from(DataSettings, given), out, headers_only=headers_only, progress=progress
+        )
+    print_table(result.timing.round(3))
+    for kind, sentences in (("Warning", result.warnings), ("Problem", result.problems)):
+        for sentence in sentences:
+            say(f"{kind}: {sentence}")
+    say(f"Runs: {len(result.timing)}. Problems: {len(result.problems)}. Warnings: {len(result.warnings)}.")
+    if out is not None:
+        say(f"Report: {out / 'report.html'}")
+    if result.problems:
+        raise Exit(2)

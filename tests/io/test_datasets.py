@@ -1,0 +1,121 @@
+import json
+
+import h5py
+import numpy as np
+import pytest
+
+from brainlm import InputError, read_runs, read_transcript
+from brainlm.io.datasets import runs_table
+from tests.commands import brainlm
+from tests.recordings import noise, save_surface, save_table, save_textgrid, save_volume, speech
+
+MNI = "space-MNI152NLin2009cAsym_res-2"
+
+
+@pytest.fixture
+def bids(tmp_path):
+    """One subject with runs 2 and 10, in two volume spaces and on the surface."""
+    root = tmp_path / "study"
+    func = root / "derivatives/fmriprep/sub-01/ses-a/func"
+    for run in (2, 10):
+        words, stem = speech(run), f"sub-01_ses-a_task-story_run-{run}"
+        events = {"onset": words.onsets, "duration": 0.1, "word": words.words}
+        save_table(root / f"sub-01/ses-a/func/sub-01_ses-a_task-story_run-{run:02}_events.tsv", events)
+        for space in (MNI, "space-T1w"):
+            save_volume(func / f"{stem}_{space}_desc-preproc_bold.nii.gz", noise(2, 2, 2, 100), tr=1)
+            save_volume(func / f"{stem}_{space}_desc-brain_mask.nii.gz", np.arange(8.0).reshape(2, 2, 2) // 5)
+        (func / f"{stem}_{MNI}_desc-preproc_bold.json").write_text('{"StartTime": 0.9}')
+        for side in "LR":
+            save_surface(func / f"{stem}_hemi-{side}_space-fsaverage5_bold.func.gii", noise(100, 5))
+        confounds = {"csf": noise(100), "non_steady_state_outlier00": np.eye(100)[0]}
+        save_table(func / f"{stem}_desc-confounds_timeseries.tsv", confounds)
+    (root / "derivatives/fmriprep/dataset_description.json").write_text("{}")
+    (root / "derivatives/fmriprep/task-story_bold.json").write_text('{"RepetitionTime": 2}')
+    return root
+
+
+@pytest.mark.parametrize("inside", ["", "derivatives/fmriprep"])
+def test_a_bids_folder_gives_its_runs(bids, inside):
+    first, second = read_runs(bids / inside)
+    assert (first.subject, first.name, second.name) == (
+        "01",
+        "ses-a_task-story_run-2",
+        "ses-a_task-story_run-10",
+    )
+    assert (first.tr, first.start, first.censored, first.space.n_targets) == (2, 0.9, (0,), 3)
+    assert MNI in first.source and second.transcript.words == speech(10).words
+
+
+def test_the_space_can_be_chosen(bids):
+    runs = read_runs(bids, space="fsaverage5")
+    assert [run.space.geometry["hemispheres"] for run in runs] == [{"left": 5, "right": 5}] * 2
+    with pytest.raises(InputError, match="MNI152NLin2009cAsym_res-2, T1w"):
+        read_runs(bids, space="MNI")
+    for path in bids.rglob(f"*{MNI}*"):
+        path.unlink()
+    with pytest.raises(InputError, match="Choose one with --space"):
+        read_runs(bids)
+
+
+def test_the_printed_table_reads_back(bids, capfd):
+    assert brainlm("runs", bids) == 0
+    printed = capfd.readouterr().out
+    (bids / "runs.tsv").write_text(printed)
+    assert [run.start for run in read_runs(bids / "runs.tsv")] == [0.9, 0.9]
+    (bids / "runs.tsv").write_text(printed.replace("0.9\t", "5\t"))
+    assert brainlm("runs", bids, "-o", bids.parent / "edited.tsv") == 0
+    assert [run.start for run in read_runs(bids) + read_runs(bids.parent / "edited.tsv")] == [5] * 4
+
+
+def test_transcripts_are_asked_for_and_never_guessed(tmp_path, capfd):
+    name = "sub-EN057_task-lppEN_run-1_space-MNIColin27_desc-preproc_bold.nii.gz"
+    save_volume(tmp_path / "derivatives/sub-EN057/func" / name, noise(2, 2, 2, 100))
+    save_textgrid(tmp_path / "annotation/EN/lppEN_section1.TextGrid", speech())
+    events = {"onset": [15], "duration": [422], "trial_type": ["story"]}
+    save_table(tmp_path / "sub-EN057/func/sub-EN057_task-lppEN_run-1_events.tsv", events)
+    assert runs_table(tmp_path)["transcript"].tolist() == [""]
+    assert brainlm("runs", tmp_path) == 0
+    assert "which transcript" in capfd.readouterr().err
+    with pytest.raises(InputError, match="which transcript"):
+        read_runs(tmp_path)
+
+
+def test_other_folders_are_refused(tmp_path):
+    with pytest.raises(InputError, match="neither a BIDS dataset"):
+        read_runs(tmp_path)
+    save_volume(tmp_path / "sub-01/func/sub-01_task-a_bold.nii", noise(2, 2, 2, 5))
+    with pytest.raises(InputError, match="only raw BOLD"):
+        read_runs(tmp_path)
+
+
+def save_story(root, story, **arrays):
+    (root / "derivative/preprocessed_data/UTS01").mkdir(parents=True, exist_ok=True)
+    with h5py.File(root / f"derivative/preprocessed_data/UTS01/{story}.hf5", "w") as file:
+        file.update(arrays)
+
+
+def test_repeats_of_the_lebel_layout_become_test_runs(tmp_path):
+    repeats = noise(2, 90, 7)
+    save_story(tmp_path, "souls", data=noise(90, 7))
+    save_story(tmp_path, "smoke", data=repeats.mean(axis=0), individual_repeats=repeats)
+    for story in ("souls", "smoke"):
+        save_textgrid(tmp_path / f"derivative/TextGrids/{story}.TextGrid", speech(len(story)))
+    (tmp_path / "derivative/preprocessed_data/UTS02").mkdir()
+    (tmp_path / "derivative/preprocessed_data/UTS02/souls.hf5").symlink_to("../annex")
+    runs = read_runs(tmp_path, ["UTS01"])
+    assert [(run.name, run.split, run.start, run.tr) for run in runs] == [
+        ("smoke_repeat-1", "test", 11, 2),
+        ("smoke_repeat-2", "test", 11, 2),
+        ("souls", "train", 11, 2),
+    ]
+    np.testing.assert_array_equal(runs[1].load(), repeats[1])
+    with pytest.raises(InputError, match="not downloaded"):
+        read_runs(tmp_path)
+
+
+def test_the_lebel_timing_fits_the_real_lengths_and_alignments(real_data, tmp_path):
+    lengths = json.loads((real_data / "formats/lebel/respdict.json").read_text())
+    save_story(tmp_path, "souls", data=noise(lengths["souls"] - 20, 3))
+    (tmp_path / "derivative/TextGrids").symlink_to(real_data / "lebel/textgrids")
+    (run,) = read_runs(tmp_path)
+    assert run.times[-1] == pytest.approx(read_transcript(run.transcript.source).offsets[-1], abs=10)
