@@ -21,3 +21,17 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BRAINLM_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    from tests.tiny_models import tiny_model
+
+    return tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_lm(tiny_folder):
+    from brainlm import LanguageModel
+
+    return LanguageModel(tiny_folder)

@@ -1,11 +1,13 @@
 """One split of one set of runs, to which any set of features can be fitted."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import torch
+from scipy.linalg import orth
 
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
@@ -71,6 +73,7 @@ class Problem:
         self._held_out: Literal["nested", "plain"] = "nested" if scored else "plain"
         self._segments = (*split.training, *split.test)
         self._n_training = sum(split.fold_sizes)
+        self._nuisance = _shared_nuisance(runs, split.training)
         self._unlayered: dict[str, tuple[Scaler, np.ndarray]] = {}
 
     def fit(self, features: Sequence[str], layer: int | None = None) -> Fit:
@@ -83,11 +86,12 @@ class Problem:
         train, test = slice(self._n_training), slice(self._n_training, None)
         ridge = fit_ridge(
             design[train],
-            fixed[train],
+            np.hstack([self._nuisance, fixed[train]]),
             Rows(self.runs, self.split.training),
             self.split.fold_sizes,
             ALPHAS if features else ALPHAS[:1],
             bands=[part.shape[1] for part in parts],
+            n_nuisance=self._nuisance.shape[1],
             held_out=(self._held_out if features else "plain") if self.split.rotating else None,
             device=self._device,
             allocate=scratch_matrix,
@@ -129,6 +133,19 @@ class Problem:
         if not is_layered(name):
             self._unlayered[name] = band
         return band
+
+
+def _shared_nuisance(runs: Sequence[CleanRun], segments: Sequence[Segment]) -> np.ndarray:
+    """An orthonormal basis, over the rows of `segments`, of the nuisance signals of runs cut into blocks."""
+    owner = np.concatenate([np.full(len(segment.rows), segment.run) for segment in segments])
+    rows = np.concatenate([segment.rows for segment in segments])
+    bases = [np.zeros((len(rows), 0), dtype=np.float32)]
+    for run, n_blocks in Counter(segment.run for segment in segments).items():
+        if n_blocks > 1:
+            own = orth(runs[run].nuisance[rows[owner == run]].astype(float), rcond=1e-5)
+            bases.append(np.zeros((len(rows), own.shape[1])))
+            bases[-1][owner == run] = own
+    return np.hstack(bases)
 
 
 def apply_weights(design: np.ndarray, weights: ReadableMatrix) -> Matrix:

@@ -101,7 +101,10 @@ def noise_ceiling(problem: Problem, targets: slice) -> np.ndarray:
         return np.full(targets.stop - targets.start, np.nan)
     shares = [
         [
-            signal_share(np.stack([Rows(problem.runs, [segment])[:, batch] for segment in story]))
+            signal_share(
+                [Rows(problem.runs, [each])[:, batch] for each in story],
+                [problem.runs[each.run].nuisance[each.rows] for each in story],
+            )
             for story in problem.split.repeats
         ]
         for batch in batches_within(targets)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from brainlm.data.errors import InputError
 from brainlm.ridge.decomposition import decompose, low_rank
-from brainlm.ridge.products import batched_matmul, linear, matmul
+from brainlm.ridge.products import batched_matmul, matmul
 
 # In nested validation, each held-out block's penalty is chosen on this many others, which keeps the cost
 # linear in the number of blocks.
@@ -48,14 +48,23 @@ class RidgePath:
     sizes : the number of rows in each block.
     alphas : (n_alphas,) positive penalties.
     nested : whether `losses` also gives, for each block, the losses without it.
+    n_nuisance : the first so many of `fixed` are orthonormal nuisance signals that span several blocks.
+        They are refitted in every fold, and errors and predictions leave them out. Removing them once
+        beforehand would not do: it ties each block to the others, which a model can learn from noise.
 
     Methods take `targets` of shape (n_samples, n_targets), and a `choice` of positions in `alphas`.
     """
 
     def __init__(
-        self, features: Tensor, fixed: Tensor, sizes: Sequence[int], alphas: Tensor, nested: bool = False
+        self,
+        features: Tensor,
+        fixed: Tensor,
+        sizes: Sequence[int],
+        alphas: Tensor,
+        nested: bool = False,
+        n_nuisance: int = 0,
     ) -> None:
-        if features.numel() <= _FLOAT64_SIZE:
+        if features.numel() <= _FLOAT64_SIZE or n_nuisance:
             features = features.double()
         self.nested = nested
         self._rows = block_slices(sizes)
@@ -66,7 +75,9 @@ class RidgePath:
         self._parts = parts = decompose(features, fixed, float(alphas.min()), (1 + nested) * max(sizes))
         self.dtype = parts.components.dtype
         self._pairs = inner_pairs(len(sizes)) if nested else []
-        self._require_estimable()
+        self._nuisance = fixed[:, :n_nuisance].to(self.dtype)
+        if not n_nuisance:
+            self._require_estimable()
 
         alphas = alphas.to(parts.eigenvalues)[:, None]
         self._inverse_eigenvalues = (1 / (parts.eigenvalues + alphas)).to(self.dtype)
@@ -81,8 +92,15 @@ class RidgePath:
             factors, limit = remainder - level, remainder / 100
         precision = 1e-4 if self.dtype == torch.float32 else 1e-11
         spread = factors.abs().amax(dim=1, keepdim=True) if factors.numel() else level
-        mixture, basis = low_rank(factors, torch.minimum(precision * spread, limit))
-        self._mixture, self._basis = torch.cat([mixture, level], dim=1).to(self.dtype), basis.to(self.dtype)
+        tolerance = torch.minimum(precision * spread, limit).expand_as(factors)
+        # Within one decade of eigenvalues the rank is lower still.
+        decades = (parts.eigenvalues + alphas.min()).log10().floor().unique_consecutive(return_counts=True)[1]
+        mixtures, self._bases = [level], []
+        for decade in block_slices(decades.tolist()):
+            mixture, basis = low_rank(factors[:, decade], tolerance[:, decade])
+            mixtures.append(mixture)
+            self._bases.append((decade, basis.to(self.dtype).contiguous()))
+        self._mixture = torch.cat(mixtures, dim=1).to(self.dtype)
         self._operators: dict[object, tuple[Tensor, ...]] = {}
         self._operator_bytes = 0
 
@@ -99,18 +117,18 @@ class RidgePath:
         losses = outside.new_zeros(n_folds, len(self._mixture), values.shape[1])
         residuals = []
         for index, block in enumerate(self._blocks):
-            scaled = self._scaled(block)
-            whole = self._mix(matmul(scaled, projected), values[block])
-            residual = [matmul(*pair) for pair in zip(self._block_inverse(index, scaled), whole, strict=True)]
-            losses[-1] += torch.stack([_squares(one) for one in residual]) + outside[index]
+            whole = self._apply(block, projected, values[block])
+            residual = [matmul(*pair) for pair in zip(self._block_inverse(index), whole, strict=True)]
+            losses[-1] += torch.stack([self._errors({index: one})[0] for one in residual]) + outside[index]
             if self.nested:
                 residuals.append(residual)
         for a, b in self._pairs:
             for alpha, (to_a, to_b, coupling) in enumerate(zip(*self._pair_operators(a, b), strict=True)):
                 on_b = matmul(coupling, matmul(to_b, residuals[a][alpha]).add_(residuals[b][alpha]))
                 on_a = matmul(to_a, on_b).add_(residuals[a][alpha])
-                losses[a, alpha] += _squares(on_b)
-                losses[b, alpha] += _squares(on_a)
+                errors_a, errors_b = self._errors({a: on_a, b: on_b})
+                losses[a, alpha] += errors_b
+                losses[b, alpha] += errors_a
             losses[a] += outside[b]
             losses[b] += outside[a]
         return losses
@@ -133,6 +151,9 @@ class RidgePath:
             for alpha in choice[index].unique().tolist():
                 chosen = choice[index] == alpha
                 fitted[:, chosen] = matmul(inverses[alpha], fitted[:, chosen])
+            if self._nuisance.numel():
+                # This subtracts the nuisance signals' share of the prediction, given that N' y = 0.
+                fitted += self._nuisance[block] @ (self._nuisance[block].T @ (values[block] - fitted))
             predictions.append(fitted if rotation is None else matmul(rotation.to(self.dtype), fitted))
         return torch.cat(predictions)
 
@@ -148,38 +169,49 @@ class RidgePath:
         """Targets in the compressed rows, and (n_blocks, n_targets) squares that those rows cannot reach."""
         targets = targets.to(self.dtype)
         outside = targets.new_zeros(len(self._rows), targets.shape[1], dtype=torch.float64)
-        if all(rotation is None for rotation in self._rotations):
-            return targets, outside
         blocks = [targets[rows] for rows in self._rows]
         for index, rotation in enumerate(self._rotations):
             if rotation is not None:
                 whole, blocks[index] = blocks[index], matmul(rotation.T.to(self.dtype), blocks[index])
                 outside[index] = _squares(whole) - _squares(blocks[index])
-        return torch.cat(blocks), outside
+        values = torch.cat(blocks)
+        return values.addmm_(self._nuisance, self._nuisance.T @ values, alpha=-1), outside
 
-    def _scaled(self, block: slice) -> Tensor:
-        """(rank * n_rows, n_components): the block's components under each row of the low-rank basis."""
-        return (self._basis[:, None] * self._parts.components[block]).flatten(0, 1)
+    def _errors(self, residuals: dict[int, Tensor]) -> list[Tensor]:
+        """(n_targets,) squared error, clear of nuisance signals, of blocks that were left out together."""
+        if self._nuisance.numel():
+            nuisance = {index: self._nuisance[self._blocks[index]] for index in residuals}
+            shared = sum(nuisance[index].T @ residual for index, residual in residuals.items())
+            residuals = {index: residual - nuisance[index] @ shared for index, residual in residuals.items()}
+        return [_squares(residual) for residual in residuals.values()]
 
-    def _mix(self, products: Tensor, constant: Tensor) -> Tensor:
-        """(n_alphas, m, n) from the (rank * m, n) products of `_scaled` and the (m, n) level term."""
-        terms = torch.cat([products, constant]).view(self._mixture.shape[1], -1)
-        return (self._mixture @ terms).view(-1, *constant.shape)
+    def _apply(self, block: slice, projected: Tensor, clear: Tensor) -> Tensor:
+        """The block's rows of ``M Z`` for every penalty, (n_alphas, n_rows, n_columns).
 
-    def _residual_operator(self, a: int, b: int, scaled: Tensor | None = None) -> Tensor:
+        `projected` is ``U' Z``, and `clear` is the block's rows of ``(I - Q Q') Z``.
+        """
+        components = self._parts.components[block]
+        products = [
+            matmul((basis[:, None] * components[:, decade]).flatten(0, 1), projected[decade])
+            for decade, basis in self._bases
+        ]
+        terms = torch.cat([clear, *products]).view(self._mixture.shape[1], -1)
+        return (self._mixture @ terms).view(-1, *clear.shape)
+
+    def _residual_operator(self, a: int, b: int) -> Tensor:
         """``M_AB`` for every penalty: (n_alphas, n_rows of a, n_rows of b)."""
         rows, columns, basis = self._blocks[a], self._blocks[b], self._parts.fixed_basis
-        constant = -basis[rows] @ basis[columns].T
+        clear = -basis[rows] @ basis[columns].T
         if a == b:
-            constant.diagonal().add_(1)
-        scaled = self._scaled(rows) if scaled is None else scaled
-        return self._mix(linear(scaled, self._parts.components[columns]), constant)
+            # A nuisance signal can lie almost wholly within the block; the excess keeps M invertible.
+            clear.diagonal().add_(1 + 1e-12 * bool(self._nuisance.numel()))
+        return self._apply(rows, self._parts.components[columns].T, clear)
 
-    def _block_inverse(self, index: int, scaled: Tensor | None = None) -> Tensor:
+    def _block_inverse(self, index: int) -> Tensor:
         def invert() -> tuple[Tensor]:
-            return (
-                torch.cholesky_inverse(torch.linalg.cholesky(self._residual_operator(index, index, scaled))),
-            )
+            inverse = torch.cholesky_inverse(torch.linalg.cholesky(self._residual_operator(index, index)))
+            # It is symmetric, and its transpose has the layout that products want.
+            return (inverse.mT.contiguous(),)
 
         return self._kept(index, invert)[0]
 

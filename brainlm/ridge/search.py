@@ -22,7 +22,7 @@ class RidgeFit:
 
     Attributes
     ----------
-    weights : (n_features + n_fixed, n_targets), fitted to all rows.
+    weights : (n_features + n_fixed, n_targets), fitted to all rows, without those of nuisance signals.
     alphas : (n_bands, n_targets) penalty of each band of features.
     losses : (n_folds, n_targets) held-out squared error at the best penalties; see `RidgePath.losses`.
     held_out : (n_samples, n_targets) each block's prediction by a model trained without it, if asked for.
@@ -58,6 +58,7 @@ def fit_ridge(
     alphas: np.ndarray,
     *,
     bands: Sequence[int] | None = None,
+    n_nuisance: int = 0,
     held_out: Literal["nested", "plain"] | None = None,
     device: torch.device | None = None,
     allocate: Callable[[int, int], Matrix] | None = None,
@@ -72,6 +73,7 @@ def fit_ridge(
     sizes : the number of rows in each consecutive block.
     bands : the widths of consecutive groups of features that each get their own penalty. They should have
         about the same total variance.
+    n_nuisance : as for `RidgePath`.
     held_out : also predict each block from the others. "nested" chooses its penalties without it, as a
         score must; "plain" uses the final penalties.
     allocate : makes the large outputs; by default they are arrays of the dtype of `features`.
@@ -81,7 +83,7 @@ def fit_ridge(
     allocate = allocate or (lambda *shape: np.zeros(shape, dtype=features.dtype))
     nested = held_out == "nested"
     fit = RidgeFit(
-        allocate(features.shape[1] + fixed.shape[1], n_targets),
+        allocate(features.shape[1] + fixed.shape[1] - n_nuisance, n_targets),
         np.zeros((len(bands), n_targets)),
         np.full((len(sizes) * nested + 1, n_targets), np.inf),
         allocate(n_samples, n_targets) if held_out else None,
@@ -98,7 +100,7 @@ def fit_ridge(
             used = scale > 0
             scaled = design if len(bands) == 1 else design[:, used] * scale[used]
             path = None  # Frees the last decomposition before the next is made.
-            path = RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested)
+            path = RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance)
         assert path is not None
         values = _tensor(targets[:, batch], device)
         least, choice = path.losses(values).min(dim=1)
@@ -112,7 +114,7 @@ def fit_ridge(
             if len(bands) > 1:
                 kept, penalised = penalised, penalised.new_zeros(len(scale), len(improved))
                 penalised[used] = kept * scale[used, None]
-            weights = torch.cat([penalised, unpenalised_weights]).cpu().numpy()
+            weights = torch.cat([penalised, unpenalised_weights[n_nuisance:]]).cpu().numpy()
             _update(fit.weights, slice(None), batch, better[-1], weights)
             with np.errstate(divide="ignore"):
                 fit.alphas[:, batch.start + improved] = (

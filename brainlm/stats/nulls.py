@@ -42,22 +42,18 @@ def shifted_scores(
     y, full, base, removed = (each - each.mean(axis=0) for each in (recorded, predicted, baseline, nuisance))
     extra = full - base
     y_spectrum, base_spectrum, extra_spectrum = (fft.rfft(each, axis=0) for each in (y, base, extra))
-    # A shifted prediction no longer lies clear of the nuisance signals, as the true one does. Cleaning it
-    # again would shorten it by its mean overlap with them; without this the null is too narrow.
-    both_signs = 2.0 - (2 * np.arange(len(y_spectrum)) % n_volumes == 0)
-    overlap = both_signs * np.square(np.abs(fft.rfft(removed, axis=0))).sum(axis=1) / n_volumes**2
-
-    def cleaned(spectrum: np.ndarray, signal: np.ndarray) -> np.ndarray:
-        lost = ratio(overlap.astype(y.dtype) @ np.square(np.abs(spectrum)), column_dot(signal, signal))
-        return spectrum.conj() / np.sqrt(1 - np.minimum(lost, 0.99))
+    # Cleaning takes a share of each frequency from the recording. The true prediction avoids just that
+    # share, but a shifted one does not; without putting it back, the null is too narrow.
+    lost = np.square(np.abs(fft.rfft(removed, axis=0))).sum(axis=1, keepdims=True) / n_volumes
+    restored = 1 / np.sqrt(1 - np.minimum(lost, 0.95))
 
     def shifts(spectrum: np.ndarray) -> np.ndarray:
         return fft.irfft(spectrum, n_volumes, axis=0)
 
     y_length, base_square = np.sqrt(column_dot(y, y)), column_dot(base, base)
-    moved = cleaned(base_spectrum + extra_spectrum, full)
+    moved = restored * (base_spectrum + extra_spectrum).conj()
     r = ratio(shifts(y_spectrum * moved), y_length * np.sqrt(column_dot(full, full)))
-    moved, agreement = cleaned(extra_spectrum, extra), column_dot(y, base)
+    moved, agreement = restored * extra_spectrum.conj(), column_dot(y, base)
     square = np.maximum(base_square + column_dot(extra, extra) + 2 * shifts(base_spectrum * moved), 0)
     with_extra = ratio(agreement + shifts(y_spectrum * moved), y_length * np.sqrt(square))
     return r, np.clip(with_extra, -1, 1) - ratio(agreement, y_length * np.sqrt(base_square))

@@ -1,5 +1,8 @@
 """Scores of predictions, their ceiling, and the correction of their p-values."""
 
+from collections.abc import Sequence
+from itertools import combinations
+
 import numpy as np
 
 
@@ -25,13 +28,23 @@ def explained_variance(recorded: np.ndarray, predicted: np.ndarray) -> np.ndarra
     return ratio(recorded.var(axis=0) - (recorded - predicted).var(axis=0), recorded.var(axis=0))
 
 
-def signal_share(repeats: np.ndarray) -> np.ndarray:
-    """The share of one run's variance that repeats, from (n_repeats, n_volumes, n_targets).
+def signal_share(repeats: Sequence[np.ndarray], nuisances: Sequence[np.ndarray]) -> np.ndarray:
+    """The share of one run's variance that repeats. Its root is the ceiling on r against one run.
 
-    Unbiased, so it can be negative (Schoppe et al. 2016). Its root is the ceiling on r against one run.
+    `repeats` are (n_volumes, n_targets), and `nuisances` the (n_volumes, n_nuisance) signals removed from each.
+    This is the signal power of Schoppe et al. (2016) over the total, written as the mean covariance of pairs.
+    Each pair is first cleared of both runs' nuisance signals, since what one has lost it cannot share.
     """
-    n_repeats, total = len(repeats), repeats.var(axis=1).mean(axis=0)
-    return ratio((n_repeats * repeats.mean(axis=0).var(axis=0) - total) / (n_repeats - 1), total)
+    from scipy.linalg import orth
+
+    shared, total = np.zeros((2, repeats[0].shape[1]))
+    for pair in combinations(range(len(repeats)), 2):
+        basis = orth(np.hstack([np.ones((len(repeats[0]), 1)), *(nuisances[k] for k in pair)]), rcond=1e-5)
+        if basis.shape[1] < len(basis):
+            one, other = (repeats[k] - basis @ (basis.T @ repeats[k]) for k in pair)
+            shared += column_dot(one, other)
+            total += (column_dot(one, one) + column_dot(other, other)) / 2
+    return ratio(shared, total)
 
 
 def false_discovery(p: np.ndarray) -> np.ndarray:

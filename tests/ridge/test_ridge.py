@@ -129,6 +129,30 @@ def test_one_column_does_not_drown_beside_many():
     np.testing.assert_allclose(banded.predict(X)[:, 0], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("n_features", [4, 150])
+def test_nuisance_signals_are_refitted_in_every_fold(n_features):
+    X, Y = problem(120, n_features, 3)
+    groups, time = np.repeat(range(4), 30), np.linspace(0, np.pi, 120)
+    spike, motion = np.eye(120)[7], np.random.default_rng(1).normal(size=(120, 3))
+    nuisance = np.linalg.qr(np.column_stack([np.cos(np.outer(time, range(5))), spike, motion]))[0]
+
+    def cleaned(values, rows):
+        return values[rows] - nuisance[rows] @ np.linalg.lstsq(nuisance[rows], values[rows], rcond=1e-9)[0]
+
+    def slow(left_out):
+        train = ~np.isin(groups, left_out)
+        model = Ridge(ALPHAS[5], fit_intercept=False).fit(cleaned(X, train), cleaned(Y, train))
+        return model.predict(cleaned(X, groups >= 0))
+
+    path = RidgePath(torch.tensor(X), torch.tensor(nuisance), [30] * 4, torch.tensor(ALPHAS), True, 9)
+    expected = np.vstack([slow([group])[groups == group] for group in range(4)])
+    np.testing.assert_allclose(path.held_out(torch.tensor(Y), torch.full((4, 3), 5)), expected, atol=1e-5)
+    losses, recorded = path.losses(torch.tensor(Y))[:, 5], cleaned(Y, groups >= 0)
+    np.testing.assert_allclose(losses[-1], np.square(recorded - expected).sum(axis=0), rtol=1e-5)
+    inner = sum(np.square(recorded - slow([0, group]))[groups == group].sum(axis=0) for group in (1, 2, 3))
+    np.testing.assert_allclose(losses[0], inner, rtol=1e-4)
+
+
 def test_a_control_confined_to_one_block_is_refused():
     X, Y = problem(60, 5)
     fixed = np.column_stack([np.ones(60), np.arange(60) < 10])

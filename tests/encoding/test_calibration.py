@@ -1,0 +1,74 @@
+"""On noise, r is about 0 and about 5% of p-values fall under .05."""
+
+import numpy as np
+import pytest
+
+from brainlm import EncodingModel
+from brainlm.encoding.analysis import gather
+from tests.studies import response, smooth_noise, story, subject
+
+DESIGNS = {"split": (5, 1, 120), "rotating": (5, 0, 120), "blocks": (1, 0, 360)}
+
+
+def assert_calibrated(scores, exact=True):
+    assert (scores[["p", "p_gain"]] < 0.05).mean().max() < 0.07
+    if exact:
+        assert (scores.p < 0.05).mean() > 0.03
+        assert (scores.p_gain < 0.05).mean() > 0.015
+    assert (scores[["p", "p_gain"]] < 0.001).mean().max() < 0.004
+    assert (scores[["q", "q_gain"]] < 0.05).mean().max() < 0.002
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("width", [0.7, 2.5])
+@pytest.mark.parametrize("feature", ["activations", "position"])
+def test_smooth_noise(tiny_lm, design, width, feature):
+    n_runs, n_test, n_volumes = DESIGNS[design]
+    rng = np.random.default_rng(0)
+    stories = [story(k, n_volumes, position=lambda rng, onsets: np.sin(onsets / 20)) for k in range(n_runs)]
+    bolds = [smooth_noise(rng, n_volumes, 2000, width) for _ in stories]
+    model = EncodingModel(tiny_lm, features=[feature], layers=[1, 2]).fit(subject(bolds, stories, n_test))
+    assert abs(model.result_.scores.r.mean()) < 0.03
+    # The shifts of a slow sine have a shorter tail than a Gaussian, so its test errs on the safe side.
+    assert_calibrated(model.result_.scores, exact=feature != "position")
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_many_confounds_do_not_narrow_the_null(tiny_lm, design):
+    n_runs, n_test, n_volumes = DESIGNS[design]
+    rng = np.random.default_rng(1)
+    stories = [story(k, n_volumes) for k in range(n_runs)]
+    bolds = [smooth_noise(rng, n_volumes, 2000) for _ in stories]
+    confounds = smooth_noise(rng, n_volumes, n_volumes // 4)
+    model = EncodingModel(tiny_lm, layers=[2]).fit(subject(bolds, stories, n_test, confounds=confounds))
+    assert abs(model.result_.scores.r.mean()) < 0.03
+    assert_calibrated(model.result_.scores)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_word_rate_alone_passes_p_but_gains_nothing(tiny_lm, design):
+    n_runs, n_test, n_volumes = DESIGNS[design]
+    rng = np.random.default_rng(2)
+    stories = [story(k, n_volumes) for k in range(n_runs)]
+    bolds = [
+        response(each, np.ones(len(each)), n_volumes) + smooth_noise(rng, n_volumes, 1000) for each in stories
+    ]
+    scores = EncodingModel(tiny_lm, layers=[2]).fit(subject(bolds, stories, n_test)).result_.scores
+    assert (scores.q < 0.05).mean() > 0.95
+    assert (scores.p_gain < 0.05).mean() < 0.07
+
+
+def test_subjects_who_share_a_response_are_not_independent_evidence(tiny_lm):
+    rng = np.random.default_rng(3)
+    told, shared = story(0, 360), smooth_noise(rng, 360, 400)
+    names = tuple(f"region{k}" for k in range(400))
+    subjects = [
+        subject([shared + smooth_noise(rng, 360, 400)], [told], name=f"s{k}", names=names) for k in range(8)
+    ]
+    model = EncodingModel(tiny_lm, layers=[2])
+    regions = gather([result for _, result in model.fit_together(subjects)], "tiny", model.settings).regions
+    group = regions[regions.subject == "group"]
+    assert (group.n_subjects == 8).all()
+    assert (group.r / group.r_sem > 1.9).mean() > 0.15  # What a t-test across subjects would claim.
+    assert (group.p < 0.05).mean() < 0.075
+    assert (group.p_gain < 0.05).mean() < 0.075
