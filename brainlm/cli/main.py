@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import datasets, encode, simulate, fetch
+from brainlm.cli import datasets, encode, fetch, simulate
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
