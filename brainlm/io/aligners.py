@@ -1,7 +1,6 @@
 """The timed entries of TextGrids, aligners' JSON and tables, just as the file gives them."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,7 +57,7 @@ def read_entries(path: Path, words: str | None = None) -> Entries:
 def _entries(rows: list[tuple], what: str) -> Entries:
     """From (onset, offset, label) rows."""
     return Entries(
-        np.array([str(row[2]).strip() for row in rows], dtype=object),
+        np.array([str(row[2] or "").strip() for row in rows], dtype=object),
         np.array([row[0] for row in rows], dtype=float),
         np.array([row[1] for row in rows], dtype=float),
         np.array([f"{what} {number + 1}" for number in range(len(rows))]),
@@ -80,6 +79,9 @@ def _table(path: Path, words: str | None) -> Entries:
     word, onset = column(word_names, True), column(ONSET_NAMES, True)
     offset, duration, section = column(OFFSET_NAMES), column(DURATION_NAMES), column(SECTION_NAMES)
     onsets = numbers(table, onset)
+    is_total = len(table) > 2 and table[word].iloc[-1].rstrip(":") in ("Total", "TOTAL", "Sum", "SUM")
+    if is_total and (np.isnan(onsets[-1]) or np.isclose(onsets[-1], np.nansum(onsets[:-1]), rtol=1e-3)):
+        table, onsets = table.iloc[:-1], onsets[:-1]  # A spreadsheet's row of totals.
     offsets = (
         numbers(table, offset) if offset else onsets + (numbers(table, duration) if duration else np.nan)
     )
@@ -103,17 +105,17 @@ def _table(path: Path, words: str | None) -> Entries:
 def _json(path: Path) -> Entries:
     content = read_json(path)
     with reading(path, "Whisper, WhisperX or Gentle output"):
-        spoken = [segment for segment in content.get("segments") or [] if segment.get("text", "").strip()]
+        segments = content.get("segments") or []
         # WhisperX leaves the words of a segment out when it cannot align them.
         in_segments = [
             word
-            for segment in content.get("segments") or []
-            for word in segment.get("words") or [{"word": word} for word in segment.get("text", "").split()]
+            for segment in segments
+            for word in segment.get("words") or [{"word": w} for w in (segment.get("text") or "").split()]
         ]
         timed = any("start" in word for word in in_segments)
         words = in_segments if timed else content.get("words") or content.get("word_segments")
         if not words:
-            remedy = "Run Whisper with word timestamps." if spoken else "Give an aligner's output."
+            remedy = "Run Whisper with word timestamps." if segments else "Give an aligner's output."
             raise InputError(f"{path} has no times for single words. {remedy}")
         rows = [
             (word.get("start"), word.get("end"), word["word"] if "word" in word else word["text"])
@@ -179,4 +181,4 @@ def _unescaped(label: str) -> str:
     r"""Praat's trigraphs as plain text: ``na\i"ve`` has a diaeresis, and an escaped backtick is a quote."""
     label = re.sub(r"\\([A-Za-z])([\"'`^~,])", lambda match: match[1] + _ACCENTS[match[2]], label)
     label = re.sub(r"^\s*\\` ?", "", label)
-    return unicodedata.normalize("NFC", re.sub(r"\\` ?", "'", label))
+    return re.sub(r"\\` ?", "'", label)

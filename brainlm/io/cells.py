@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from brainlm.data.errors import InputError
@@ -37,7 +38,7 @@ def read_rows(path: Path, keys: Collection[str] = ()) -> tuple[Rows, str]:
     if '"' not in text:
         return _tidy(plain), separator
     if separator in ("\t", ""):
-        return _tidy(_tabs_unquoted(plain)), separator
+        return _tidy(_multiline(text, plain) or _tabs_unquoted(plain)), separator
     return _tidy(_csv_unquoted(text, separator, plain, path)), separator
 
 
@@ -86,6 +87,27 @@ def _separator(head: list[str], keys: Collection[str]) -> str:
     return max([*_SEPARATORS, ""], key=merit) if head else ""
 
 
+def _multiline(text: str, plain: Rows) -> Rows | None:
+    """The rows of a TSV file that are even only if its quoted cells may hold tabs and line ends."""
+
+    def is_even(rows: Rows) -> bool:
+        return len({len(cells) for cells in rows.values() if any(cells)}) == 1
+
+    with suppress(csv.Error):
+        if not is_even(plain) and is_even(rows := dict(_records(text, "\t"))):
+            return rows
+    return None
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record under CSV quoting, with the line in which it begins."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    for cells in reader:
+        yield line, cells
+        line = reader.line_num + 1
+
+
 def _tabs_unquoted(rows: Rows) -> Rows:
     """Removes the quotes that a program put around cells, and keeps those that belong to the words."""
     filled = [cells for cells in rows.values() if any(cells)]
@@ -115,18 +137,18 @@ def _csv_unquoted(text: str, separator: str, plain: Rows, path: Path) -> Rows:
     """Reads CSV quoting, unless the quotes are the words' own and would swallow whole rows."""
     widths = Counter(len(cells) for cells in plain.values() if len(cells) > 1)
     even = len(widths) == 1
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = {}, 1
+    rows, following = {}, 1
     try:
-        for cells in reader:
-            if even and reader.line_num > line and len(plain[line]) == len(plain[reader.line_num]):
+        for line, cells in _records(text, separator):
+            last = line + sum(cell.count("\n") for cell in cells)
+            if even and last > line and len(plain[line]) == len(plain[last]):
                 return plain
-            rows[line], line = cells, reader.line_num + 1
+            rows[line], following = cells, last + 1
     except csv.Error as error:
         if even:
             return plain
         raise InputError(
-            f"{path}, line {line}: a quote opens a cell but does not close it. "
+            f"{path}, line {following}: a quote opens a cell but does not close it. "
             'Write a quote inside a quoted cell twice (""), or save the table with tabs.'
         ) from error
     return rows

@@ -27,7 +27,7 @@ def punctuate(transcript: Transcript, text: str, source: str) -> Transcript:
     written word (``would``, ``nt``) become that word, with the other columns of the first.
     """
     text = " ".join(unicodedata.normalize("NFC", text).split())
-    spans, endings = _locate([unicodedata.normalize("NFC", word) for word in transcript.words], text)
+    spans, endings = _locate(list(transcript.words), text)
     spoken = sum(bool(_ATOM.search(word)) for word in transcript.words)
     if len(spans) < LEAST_MATCHED * spoken:
         raise InputError(

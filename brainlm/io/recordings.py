@@ -39,6 +39,17 @@ class Recording:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Loader:
+    """A `Run.load` that can also read just some of the run's targets."""
+
+    read: Callable[[np.ndarray], np.ndarray]
+    positions: np.ndarray
+
+    def __call__(self, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return self.read(self.positions[columns])
+
+
 def open_recording(
     path: Path, *, right: Path | None = None, key: str | None = None, repeat: int | None = None
 ) -> Recording:
@@ -81,7 +92,7 @@ def sidecar_stem(path: Path) -> str:
 
 
 def _columns(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    chosen = values if len(targets) == values.shape[1] else values[:, targets]
+    chosen = values if np.array_equal(targets, np.arange(values.shape[1])) else values[:, targets]
     return np.array(
         chosen, dtype=np.float64 if chosen.dtype.itemsize > 4 else np.float32, copy=None, order="C"
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from brainlm.io.confounds import Strategy, read_confounds, read_regressors
 from brainlm.io.files import refuse, why_absent
 from brainlm.io.geometry import describe, require_same_geometry
 from brainlm.io.images import read_image, read_mask
-from brainlm.io.recordings import Recording, open_recording
+from brainlm.io.recordings import Loader, open_recording
 from brainlm.io.rows import Row, read_run_rows
 from brainlm.io.transcripts import Milliseconds, read_transcript
 
@@ -103,15 +103,15 @@ class _Reader:
         known = len(self.problems.get(row.subject, ()))
         for path in row.paths:
             self.attempt(row, refuse, [why_absent(path)])
-        run, recording = self.attempt(row, _bare_run, row) or (None, None)
+        run = self.attempt(row, _bare_run, row)
         fields = self.attempt(row, self.words, row, run) or {}
-        if run is None or recording is None:
+        if run is None:
             return None
         for read in (self.confounds, self.regressors, self.targets):
             fields |= self.attempt(row, read, row, run) or {}
         if len(self.problems.get(row.subject, ())) > known:
             return None
-        run = replace(run, **fields, load=partial(recording.load, fields["space"].indices))
+        run = replace(run, **fields)
         self.attempt(row, timing.require_overlap, run)
         return run
 
@@ -143,19 +143,25 @@ class _Reader:
             space = replace(whole, indices=_inside(row.mask, whole)) if row.mask else whole
             self.shared[key] = space.indices, read_image(row.localiser).at(space) if row.localiser else None
         indices, localiser = self.shared[key]
-        return {"space": replace(whole, indices=indices), "localiser": localiser, "masked": bool(row.mask)}
+        assert isinstance(run.load, Loader)
+        return {
+            "space": replace(whole, indices=indices),
+            "load": replace(run.load, positions=indices),
+            "localiser": localiser,
+            "masked": bool(row.mask),
+        }
 
 
-def _bare_run(row: Row) -> tuple[Run, Recording]:
+def _bare_run(row: Row) -> Run:
     """The run as its BOLD file, its sidecars and the row's own values describe it."""
     repeat = None if row.repeat is None else int(row.repeat)
     recording = open_recording(row.bold, right=row.bold_right, key=row.key, repeat=repeat)
     sidecars = bids.sidecars(row.bold)
     metadata = bids.metadata(sidecars)
     tr, notes = timing.repetition_time(row.tr, metadata, recording.tr, row.bold)
-    run = Run(
+    return Run(
         row.run,
-        partial(recording.load, recording.space.indices),
+        Loader(recording.load, recording.space.indices),
         recording.space,
         recording.n_volumes,
         tr,
@@ -166,7 +172,6 @@ def _bare_run(row: Row) -> tuple[Run, Recording]:
         files=tuple(map(str, (*row.paths, *sidecars))),
         notes=(*recording.notes, *notes),
     )
-    return run, recording
 
 
 def _inside(path: Path, whole: BrainSpace) -> np.ndarray:

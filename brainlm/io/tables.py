@@ -1,6 +1,7 @@
 """Tables as people and programs save them. Cells stay text until a caller asks for numbers."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
@@ -17,7 +18,7 @@ UNNAMED = "Unnamed: "
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+\.\d+")
+_UNIT_OR_ERROR = re.compile(r"-|[(\[].*[)\]]|#.*[!?]|-?inf", re.IGNORECASE)
 
 
 def read_table(path: str | Path, expected: Sequence[str] = ()) -> pd.DataFrame:
@@ -38,10 +39,11 @@ def read_numeric_table(path: str | Path) -> tuple[pd.DataFrame, bool]:
     """
     rows, separator = read_rows(Path(path))
     head = list(islice(rows, HEAD_ROWS))
-    first = next((line for line in head if all(map(_is_value, rows[line]))), None)
     width = max((_width(rows[line]) for line in head[-3:]), default=0)
-    above = [line for line in head if first is None or line < first]
-    named = [line for line in above if _width(rows[line]) >= max(width - 1, min(width, 2))]
+    wide = [line for line in head if _width(rows[line]) >= max(width - 1, min(width, 2))]
+    # A row with one bad cell, or of units, is data to be refused; as a header it would shift every volume.
+    first = next((line for line in wide if _is_data(rows[line])), None)
+    named = [line for line in wide if first is not None and line < first]
     if first is None:
         header = _header_line(rows, ())
     elif named:
@@ -80,14 +82,12 @@ def find_column(
 def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     """(n_rows,) floats, NaN where a value is missing. Decimal commas are read; doubtful cells are refused."""
     codes, distinct = pd.factorize(table[column].astype(str).fillna(""))
-    cells = [cell.strip().replace("−", "-") for cell in distinct.tolist()]
+    cells = _ungrouped([_plain(cell) for cell in distinct.tolist()])
 
     def refusal(cell: str, cause: str) -> InputError:
         line = table.index[np.argmax(codes == cells.index(cell))]
         return InputError(f"{source(table)}, line {line}, column {column!r}: {cell!r} {cause}")
 
-    if any(_GROUPED_DECIMAL.fullmatch(cell) for cell in cells if "," in cell):
-        cells = [c.replace(",", "") if _GROUPED_DECIMAL.fullmatch(c) else c for c in cells]
     for cell in cells:
         if not _is_value(cell):
             raise refusal(cell, "is not a number. Write a plain number, or n/a if it is missing.")
@@ -110,8 +110,29 @@ def source(table: pd.DataFrame) -> str:
     return table.attrs.get("source", "The table")
 
 
+def _plain(cell: str) -> str:
+    """With ASCII digits, spaces and minus signs."""
+    return cell.strip() if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
+
+
+def _ungrouped(cells: list[str]) -> list[str]:
+    """Removes a thousands separator that cannot be a decimal mark: a space, or one beside the other mark."""
+    for group, decimal in ((",", "."), (".", ","), (" ", ".,")):
+        grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+([{decimal}]\d+)?").fullmatch
+        if any((match := grouped(cell)) and (match[1] or group == " ") for cell in cells if group in cell):
+            return [cell.replace(group, "") if grouped(cell) else cell for cell in cells]
+    return cells
+
+
 def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.replace("−", "-"))) or cell.casefold() in MISSING
+    return bool(_NUMBER.fullmatch(cell)) or cell.casefold() in MISSING
+
+
+def _is_data(row: list[str]) -> bool:
+    """Whether a row of a numeric table is something other than names."""
+    cells = [_plain(cell) for cell in row if cell]
+    measured = any(_NUMBER.fullmatch(cell) and not cell.isdecimal() for cell in cells)
+    return measured or all(_is_value(cell) or _UNIT_OR_ERROR.fullmatch(cell) for cell in cells)
 
 
 def _may_be_thousands(table: pd.DataFrame, mark: str, column: list[str]) -> bool:

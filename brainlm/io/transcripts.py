@@ -1,6 +1,7 @@
 """Transcripts: the words of a file, without markers, each with a time."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,7 +67,8 @@ def _spoken(entries: Entries) -> tuple[Entries, list[str]]:
     def without_markers(entries: Entries) -> Entries:
         return entries[np.array([not _MARKER.fullmatch(label) for label in entries.labels], dtype=bool)]
 
-    spoken, notes = without_markers(entries), []
+    labels = [" ".join(unicodedata.normalize("NFC", label).split()) for label in entries.labels]
+    spoken, notes = without_markers(replace(entries, labels=np.array(labels, object))), []
     cased = [label for label in spoken.labels if label.lower() != label.upper()]
     if sum(map(str.isupper, cased)) > 0.8 * len(cased):
         spoken = without_markers(replace(spoken, labels=np.array([w.lower() for w in spoken.labels], object)))

@@ -19,8 +19,10 @@ def brain_voxels(raw: np.ndarray, space: BrainSpace) -> np.ndarray:
     from scipy import ndimage
 
     with np.errstate(invalid="ignore", over="ignore"):
-        filled = (np.fmax.reduce(raw) > 0) | (np.fmin.reduce(raw) < 0)
-        sample = raw[:: max(1, len(raw) // 32)]
+        filled = np.zeros(raw.shape[1], dtype=bool)
+        for volume in raw:
+            filled |= np.abs(volume) > 0
+        sample = raw[:: max(1, len(raw) // 16)]
         means, deviations = sample.mean(axis=0), sample.std(axis=0)
     varying = deviations > 0
     if not varying.any():

@@ -12,6 +12,7 @@ from brainlm.data.run import CleanRun, Exclusion, Matrix, Run, Subject
 from brainlm.data.space import BrainSpace, Regions
 from brainlm.io.atlases import Atlas
 from brainlm.io.geometry import require_same_geometry, whole_space
+from brainlm.io.recordings import Loader
 from brainlm.io.scratch import scratch_matrix
 from brainlm.preprocessing.cleaning import clean, kept_volumes, nuisance_basis
 from brainlm.preprocessing.masking import brain_voxels
@@ -53,10 +54,12 @@ def prepare_subject(
 
     cleaned, deviations = [], []
     for number in progress(range(len(runs)), f"Cleaning {name}"):
-        run, raw = runs[number], _load(runs[number])
+        run = runs[number]
+        raw, columns = _load(run, _columns(run, targets))
         if number == 0 and fitted is None and targets.kind == "volume" and not any(r.masked for r in runs):
-            targets = _without_background(raw, run, targets, notes)
-        bold, spread = _clean_run(raw, run, targets, bases[number], len(runs))
+            brain = _brain(raw, columns, run, targets, notes)
+            targets, columns = replace(targets, indices=targets.indices[brain]), columns[brain]
+        bold, spread = _clean_run(raw, columns, bases[number], len(runs))
         del raw
         cleaned.append(CleanRun(run, kept_volumes(run), bold, bases[number]))
         deviations.append(spread)
@@ -139,13 +142,19 @@ def _shared_targets(runs: Sequence[Run], fitted: BrainSpace | None, notes: Notes
     return replace(reference, indices=reference.indices[shared])
 
 
-def _load(run: Run) -> np.ndarray:
-    raw = run.load()
-    return raw[kept_volumes(run)] if run.censored else raw
+def _load(run: Run, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """BOLD of the kept volumes, and where `columns` lie in it. A file is read only there."""
+    if isinstance(run.load, Loader):
+        raw, columns = run.load(columns), np.arange(len(columns))
+    else:
+        raw = run.load()
+    kept = kept_volumes(run)
+    return raw[kept[0] :] if len(kept) == run.n_volumes - kept[0] else raw[kept], columns
 
 
-def _without_background(raw: np.ndarray, run: Run, targets: BrainSpace, notes: Notes) -> BrainSpace:
-    brain = brain_voxels(raw, run.space)[_columns(run, targets)]
+def _brain(raw: np.ndarray, columns: np.ndarray, run: Run, targets: BrainSpace, notes: Notes) -> np.ndarray:
+    """(n_targets,) whether each is more than background."""
+    brain = brain_voxels(raw if len(columns) == raw.shape[1] else raw[:, columns], targets)
     if not brain.any():
         raise EmptySubject(
             f"Subject {run.subject} has no signal: {run.source} is zero or missing everywhere."
@@ -153,7 +162,7 @@ def _without_background(raw: np.ndarray, run: Run, targets: BrainSpace, notes: N
     if not brain.all():
         why = f"No mask was given, and in run {run.name} they are zero, missing (NaN) or as dark as air."
         notes.append((_count(np.count_nonzero(~brain), targets), why))
-    return replace(targets, indices=targets.indices[brain])
+    return brain
 
 
 def _batches(n_targets: int) -> list[slice]:
@@ -161,9 +170,8 @@ def _batches(n_targets: int) -> list[slice]:
 
 
 def _clean_run(
-    raw: np.ndarray, run: Run, targets: BrainSpace, basis: np.ndarray, n_runs: int
+    raw: np.ndarray, columns: np.ndarray, basis: np.ndarray, n_runs: int
 ) -> tuple[Matrix, np.ndarray]:
-    columns = _columns(run, targets)
     whole = np.array_equal(columns, np.arange(raw.shape[1]))
     bold, deviations = scratch_matrix(len(raw), len(columns), n_runs), np.empty(len(columns), np.float32)
     for batch in _batches(len(columns)):

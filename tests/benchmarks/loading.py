@@ -73,9 +73,7 @@ def main():
         masked, masked_seconds = timed(lambda: ours(mask="mask.nii.gz"))
         unmasked, unmasked_seconds = timed(ours)
         expected, peer_seconds = timed(theirs)
-    print(
-        f"{N_VOLUMES} volumes of {expected.shape[1]:,} voxels from .nii.gz; 24 confounds, trend and high-pass\n"
-    )
+    print(f"{N_VOLUMES} volumes of {expected.shape[1]:,} voxels from .nii.gz; 24 confounds and drift\n")
     print("| Method | Seconds | Times faster | Largest difference |\n|---|---|---|---|")
     print(f"| nilearn `NiftiMasker`, mask given | {peer_seconds:.1f} | 1.0 | |")
     for mask, values, seconds in (

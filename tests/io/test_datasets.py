@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from brainlm import InputError, read_runs, read_transcript
 from brainlm.io.datasets import runs_table
+from brainlm.io.runs import survey_runs
 from tests.commands import brainlm
 from tests.recordings import noise, save_surface, save_table, save_textgrid, save_volume, speech
 
@@ -119,3 +121,39 @@ def test_the_lebel_timing_fits_the_real_lengths_and_alignments(real_data, tmp_pa
     (tmp_path / "derivative/TextGrids").symlink_to(real_data / "lebel/textgrids")
     (run,) = read_runs(tmp_path)
     assert run.times[-1] == pytest.approx(read_transcript(run.transcript.source).offsets[-1], abs=10)
+
+
+def recipe(title):
+    """The script under a heading of the manual."""
+    page = (Path(__file__).parents[2] / "docs/your-data.md").read_text(encoding="utf-8")
+    return page.partition(f"### {title}")[2].partition("```py\n")[2].partition("```")[0]
+
+
+def test_the_recipe_for_le_petit_prince(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for run, n_volumes in enumerate([282, 298, 340, 303, 265, 343, 325, 292, 368], 8):
+        name = f"sub-EN058_task-lppEN_run-{run:02}_space-MNIColin27_desc-preproc_bold.nii.gz"
+        save_volume(tmp_path / "ds003643/derivatives/sub-EN058/func" / name, noise(1, 1, 1, n_volumes))
+    (tmp_path / "ds003643/annotation").mkdir()
+    (tmp_path / "ds003643/annotation/EN").symlink_to(real_data / "formats/lpp")
+    exec(recipe("Le Petit Prince"), {})
+    runs, _ = survey_runs("lpp.tsv")  # Three of the nine TextGrids are at hand.
+    assert [run.name[-2:] for run in runs] == ["08", "10", "16"]
+    assert all(0 < 2 * run.n_volumes - run.transcript.offsets[-1] < 12 for run in runs)
+
+
+def test_the_recipe_for_narratives(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    root, stem = tmp_path / "narratives", "sub-001/func/sub-001_task-pieman_run-1"
+    save_volume(
+        root / f"derivatives/fmriprep/{stem}_{MNI}_desc-preproc_bold.nii.gz", noise(1, 1, 1, 30), tr=1.5
+    )
+    for name, source in (
+        (f"{stem}_events.tsv", "bids/sub-001_task-pieman_run-1_events.tsv"),
+        ("stimuli/gentle/pieman/align.json", "gentle/forced-harvard-sentences-list30.json"),
+    ):
+        (root / name).parent.mkdir(parents=True)
+        (root / name).symlink_to(real_data / "formats" / source)
+    exec(recipe("Narratives"), {})
+    (run,) = read_runs("pieman.tsv")
+    assert (run.tr, run.start, run.transcript.words[8]) == (1.5, 0, "horn.")

@@ -139,3 +139,21 @@ def test_a_numeric_table_keeps_its_first_row(saved, text, names):
 )
 def test_real_tables(real_data, name, shape):
     assert read_table(real_data / name).shape == shape
+
+
+@pytest.mark.parametrize("row", ["#DIV/0!\t2.5", "about 3\t2.5", "(s)\t[mm]"])
+def test_a_bad_first_row_is_never_taken_for_the_header(saved, row):
+    table, _ = read_numeric_table(saved(f"A\tB\n{row}\n1.5\t2.5\n"))
+    with pytest.raises(InputError, match="line 2, column 'A'"):
+        numbers(table, "A")
+
+
+@pytest.mark.parametrize("cells", ["1,004.5\n1,005", "1.004,5\n1.005", "1\xa0004,5\n1 005"])
+def test_thousands_separators_are_read_where_they_are_certain(saved, cells):
+    text = "b;a\n" + "".join(f"x;{cell}\n" for cell in cells.split("\n"))
+    assert numbers(read_table(saved(text)), "a").tolist() == [1004.5, 1005]
+
+
+def test_a_quoted_tsv_cell_may_span_lines(saved):
+    table = read_table(saved('word\tremark\na\t"one\ntwo"\nb\tthree\n'))
+    assert (table["word"].tolist(), table.index.tolist()) == (["a", "b"], [2, 4])

@@ -66,6 +66,11 @@ def test_a_spreadsheet_gives_the_clean_result(read):
     assert (words.words, words.onsets.tolist(), words.offsets.tolist()) == (("a", "b"), [0, 1], [0.5, 1.5])
 
 
+def test_a_row_of_totals_is_not_a_word(read):
+    assert read(table("a", "b", "c") + "Total\t3\t4.5\n").words == ("a", "b", "c")
+    assert read(table("a", "b", "c", "d", "Total")).words[-1] == "Total"
+
+
 def test_markers_are_not_words(read):
     markers = ("sp", "sil", "#", "{BR}", "<unk>", "SENTENCE_START", "", "{LS)", "[noise]", "n/a")
     words = read(table("a", *markers, "spa"))
