@@ -13,7 +13,7 @@ from brainlm.data.run import Exclusion, Run
 from brainlm.io.atlases import Atlas
 from brainlm.io.recordings import HDF5_SUFFIXES
 from brainlm.io.timing import words_in_scan
-from brainlm.preprocessing.lags import LagCheck, check_group_lags, check_lags
+from brainlm.preprocessing.lags import CLEAR_Z, LagCheck, check_group_lags, check_lags
 from brainlm.preprocessing.settings import PreprocessingSettings
 from brainlm.preprocessing.subject import EmptySubject, prepare_subject
 
@@ -22,8 +22,6 @@ USUAL_WORDS, USUAL_DURATION = 0.9, 0.6
 TIMING_COLUMNS = (
     "subject run split n_volumes n_censored tr start end n_words first_word last_word words_in_scan peak_lag"
 )
-# A peak's lag is shown from this many standard deviations above chance.
-CLEAR_Z = 3.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,8 +23,8 @@ N_POOLS = 1024
 SMOOTHING_SECONDS, PACE_SECONDS = 1.5, 8.0
 # A peak elsewhere is suspicious if it is this far above chance, and this many times the best usual one.
 LEAST_Z, LEAST_RATIO = 4.5, 1.5
-# A group is tested once, whereas runs and subjects are many.
-LEAST_GROUP_Z = 3.5
+# Less will do for a group, which is tested once, and for a run that lacks its subject's clear response.
+CLEAR_Z = 3.5
 
 _USUAL = (USUAL_RANGE[0] <= LAGS) & (USUAL_RANGE[1] >= LAGS)
 
@@ -58,20 +58,21 @@ def check_lags(subject: Subject) -> LagCheck | None:
     total = np.sum(responses, axis=0)
     together = _check_energy(np.mean(total**2, axis=1) / len(runs), subject.name, f"Subject {subject.name}")
     curves, warnings = [together.curves], list(together.warnings)
+    least_z = CLEAR_Z if together.curves["z"].max() >= LEAST_Z else LEAST_Z
     for run, own in zip(runs, responses, strict=True) if len(runs) > 1 else ():
         others = (total - own)[: len(LAGS)][_USUAL]
         match = own @ others[np.argmax(np.sum(others**2, axis=1))]
         z = match[: len(LAGS)] / max(np.sqrt(np.mean(match[len(LAGS) :] ** 2)), 1e-12)
         curves.append(pd.DataFrame({"subject": subject.name, "run": run.run.name, "lag": LAGS, "z": z}))
         if not together.warnings:
-            warnings += _suspicion(z, z, f"Subject {subject.name}, run {run.run.name}")
+            warnings += _suspicion(z, z, f"Subject {subject.name}, run {run.run.name}", least_z)
     return LagCheck(pd.concat(curves, ignore_index=True), tuple(warnings), together.energy)
 
 
 def check_group_lags(checks: Sequence[LagCheck]) -> LagCheck:
     """Checks subjects together, which shows an error that they share where each has too little data."""
     return _check_energy(
-        np.mean([check.energy for check in checks], axis=0), "group", "All subjects together", LEAST_GROUP_Z
+        np.mean([check.energy for check in checks], axis=0), "group", "All subjects together", CLEAR_Z
     )
 
 
@@ -85,7 +86,7 @@ def _check_energy(energy: np.ndarray, subject: str, who: str, least_z: float = L
     return LagCheck(curves, tuple(_suspicion(observed - chance.mean(), z, who, least_z)), energy)
 
 
-def _suspicion(size: np.ndarray, z: np.ndarray, who: str, least_z: float = LEAST_Z) -> list[str]:
+def _suspicion(size: np.ndarray, z: np.ndarray, who: str, least_z: float) -> list[str]:
     peak = np.argmax(size)
     if _USUAL[peak] or z[peak] < least_z or size[peak] < LEAST_RATIO * size[_USUAL].max():
         return []
