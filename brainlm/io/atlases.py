@@ -102,8 +102,8 @@ def read_atlas(atlas: str | Path, labels: str | Path | None = None) -> Atlas:
 
 def _read_labels(path: Path, present: list[int], atlas: str) -> dict[int, str]:
     table = read_table(path, ("index", "name"))
-    index = find_column(table, "index", ("id", "value", "label index", "number")) or ""
-    name = find_column(table, "name", ("label", "region", "label name", "roi name")) or ""
+    index = find_column(table, "index", ("id", "value", "label index", "number"))
+    name = find_column(table, "name", ("label", "region", "label name", "roi name"))
     names: dict[int, str] = {}
     for line, label, text in zip(table.index, numbers(table, index), table[name], strict=True):
         if not label.is_integer() or label in names or not text:

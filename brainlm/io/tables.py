@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import overload
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,12 @@ def read_numeric_table(path: str | Path) -> tuple[pd.DataFrame, bool]:
     return table.drop(columns=f"{UNNAMED}0", errors="ignore"), True
 
 
+@overload
+def find_column(table: pd.DataFrame, name: str, aliases: Sequence[str] = ()) -> str: ...
+@overload
+def find_column(
+    table: pd.DataFrame, name: str, aliases: Sequence[str] = (), required: bool = True
+) -> str | None: ...
 def find_column(
     table: pd.DataFrame, name: str, aliases: Sequence[str] = (), required: bool = True
 ) -> str | None:
