@@ -34,7 +34,7 @@ def load(
     source: Source, kind: str, device: torch.device, dtype: torch.dtype
 ) -> tuple[Any, Tokenizer, set[str]]:
     """The network as transformers' class `kind`, its tokenizer, and the weights that the files lack."""
-    files = {path.name for path in source.folder.iterdir()}
+    files = {path.name for path in source.path.iterdir()} if source.path else set()
     complete = "tokenizer.json" in files and not files.isdisjoint({"model.safetensors", "pytorch_model.bin"})
     where = {"revision": source.commit, "local_files_only": complete, "trust_remote_code": False}
     auto = getattr(transformers, kind)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,8 +11,8 @@ import numpy as np
 from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.progress import Progress, silent
 from brainlm.lm.family import Analysis, Family, Request, Words
-from brainlm.lm.sources import find
-from brainlm.lm.windows import ACTIVATION_CONTEXT, LONGEST_DEFAULT_CONTEXT
+from brainlm.lm.sources import FAMILIES, find
+from brainlm.lm.windows import ACTIVATION_CONTEXT, LEFT_ONLY_CONTEXT, LONGEST_DEFAULT_CONTEXT
 from brainlm.lm.words import usual_case
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "openai-community/gpt2"
 DTYPES = ("float32", "bfloat16")
-FAMILIES = {"causal": "causal.Causal"}
 # Texts are read in groups of about this many words times layers, which bounds the memory.
 _GROUP = 2**16
 
@@ -31,7 +29,9 @@ class LanguageModel:
 
     Parameters
     ----------
-    model : a Hugging Face name or a folder.
+    model : a Hugging Face name, a transformer's folder, a folder from `brainlm train`, a word2vec or GloVe
+        text file, ``onehot``, ``random``, or another model's name after ``untrained:``, ``embeddings:``
+        or ``chat:``.
     device : such as "cpu" or "cuda:1"; by default CUDA where there is one.
     dtype : "float32", whatever the checkpoint stores, or the faster and less exact "bfloat16".
     """
@@ -49,6 +49,7 @@ class LanguageModel:
         self.device = device
         self.dtype = dtype
         self._source = find(self.name)
+        self._kind = FAMILIES[self._source.family]
 
     def __repr__(self) -> str:
         return f"LanguageModel({self.name!r})"
@@ -59,7 +60,7 @@ class LanguageModel:
     @cached_property
     def revision(self) -> str:
         """Changes whenever the weights, the tokenizer, the options or the dtype do."""
-        return ":".join([*self._source.options, self._source.content(), self.dtype])
+        return f"{self._source.revision()}:{self.dtype}"
 
     @property
     def n_layers(self) -> int:
@@ -69,7 +70,7 @@ class LanguageModel:
     @property
     def layers(self) -> tuple[int, ...]:
         """The layers that have activations."""
-        return tuple(range(self.n_layers + 1))
+        return tuple(range(self.n_layers + 1)) if self._kind.has_activations else ()
 
     @property
     def max_context(self) -> int:
@@ -79,18 +80,29 @@ class LanguageModel:
     @property
     def left_to_right(self) -> bool:
         """Whether the model predicts each word from the earlier ones, as the decoder needs."""
-        return self._source.family == "causal"
+        return self._kind.predicts == "next"
+
+    @property
+    def bidirectional(self) -> bool:
+        """Whether the model can see later words. Its surprisal is then a pseudo-surprisal."""
+        return self._kind.predicts == "masked"
+
+    @property
+    def has_surprisal(self) -> bool:
+        """Whether the model predicts words at all. Word vectors do not."""
+        return self._kind.predicts is not None
+
+    def comparable(self, other: "LanguageModel") -> bool:
+        """Whether it is fair to compare the two models' bits per word, or perplexities, on one text.
+
+        Both must be left-to-right, and either spell out any word or share one closed vocabulary.
+        """
+        vocabularies = [set(lm._source.settings.get("vocabulary", ())) for lm in (self, other)]
+        return self.left_to_right and other.left_to_right and vocabularies[0] == vocabularies[1]
 
     @cached_property
     def _family(self) -> Family:
-        import torch
-
-        from brainlm.ridge.products import choose_device
-
-        device = choose_device(self.device)
-        module, name = FAMILIES[self._source.family].split(".")
-        family = getattr(import_module(f"brainlm.lm.{module}"), name)
-        return family(self._source, device, getattr(torch, self.dtype))
+        return self._source.load(self.device, self.dtype)
 
     def analyse(
         self,
@@ -103,6 +115,7 @@ class LanguageModel:
         leading_space: bool = False,
         pooling: Literal["last", "mean"] = "last",
         whole_text: bool = False,
+        lens: int | None = None,
         progress: Progress = silent,
     ) -> Iterator[Analysis]:
         """Reads many texts, each a list of words, and yields their results in order, a few at a time.
@@ -110,10 +123,12 @@ class LanguageModel:
         Parameters
         ----------
         context : the window in tokens; by default 96 for activations and the model's longest for surprisal.
+            A bidirectional model needs a pass for each word, so its defaults are shorter.
         boundary_correction : count the probability that a word ends towards that word, not the next.
         leading_space : put a space before each text's first word.
         pooling : a word's activation is its last token's, or the mean over its tokens.
         whole_text : let a bidirectional model see later words. Others never do.
+        lens : take the surprisal from this layer, through the final norm and the output head.
 
         Yields
         ------
@@ -122,13 +137,13 @@ class LanguageModel:
         """
         if pooling not in ("last", "mean"):
             raise unknown_choice("pooling", pooling, ("last", "mean"))
-        short, long = (
-            self._context(context, ACTIVATION_CONTEXT),
-            self._context(context, LONGEST_DEFAULT_CONTEXT),
-        )
-        both = Request(
-            self._layers(layers), surprisal, short, boundary_correction, leading_space, pooling, whole_text
-        )
+        if surprisal:
+            self._require_surprisal()
+        if lens is not None and not (self.left_to_right and self._layers([lens])):
+            raise InputError(f"The logit lens needs a left-to-right model, and {self.name} is not one.")
+        short, long = self._contexts(context, whole_text)
+        options = boundary_correction, leading_space, pooling, whole_text, lens
+        both = Request(self._layers(layers), surprisal, short, *options)
         requests = [both]
         if short != long:
             requests = [replace(both, surprisal=False), replace(both, layers=(), context=long)]
@@ -165,6 +180,7 @@ class LanguageModel:
 
     def embeddings(self, words: Words) -> np.ndarray:
         """(n_words, n_units) context-free vectors: the mean input embedding of each word's tokens."""
+        self._layers([0])
         words = _checked(words)
         return self._family.embeddings(words or ["a"])[: len(words)]
 
@@ -172,8 +188,23 @@ class LanguageModel:
         """(n_sentences,) nats: the plain sum over the tokens after BOS or, without one, after the first."""
         if isinstance(sentences, str):
             raise InputError("Expected a list of sentences, got one string. Pass [sentence].")
+        self._require_surprisal()
         written = [" ".join(usual_case(sentence.split(" "))) for sentence in sentences]
-        return self._family.log_probability(written, self._context(None, LONGEST_DEFAULT_CONTEXT), progress)
+        return self._family.log_probability(written, self._contexts(None, True)[1], progress)
+
+    def likely_words(self, before: Words, after: Words = (), n: int = 10) -> list[tuple[str, float]]:
+        """The `n` likeliest tokens between `before` and `after`, with their probabilities."""
+        self._require_surprisal()
+        if len(after) and not self.bidirectional:
+            raise InputError(f"{self.name} predicts only the next word. Use a masked model to fill a gap.")
+        words = usual_case([*_checked(before), *_checked(after)])
+        context = self._contexts(None, True)[1]
+        return self._family.likely_words(words[: len(before)], words[len(before) :], n, context)
+
+    def unknown(self, words: Words) -> np.ndarray:
+        """(n_words,) whether each word is outside the vocabulary. Byte-level tokenizers know every word."""
+        words = _checked(words)
+        return self._family.unknown(words or ["a"])[: len(words)]
 
     def prefix_tree(self, layer: int, context: int | None = None) -> "PrefixTree":
         """A reader for beam search, which gives `layer` in the same windows as `activations` does."""
@@ -182,17 +213,25 @@ class LanguageModel:
                 f"{self.name} does not predict each word from the words before it, so it cannot decode text. "
                 f"Choose a left-to-right model, such as {DEFAULT_MODEL}."
             )
-        arguments = self._layers([layer])[0], self._context(context, ACTIVATION_CONTEXT)
+        arguments = self._layers([layer])[0], self._contexts(context, False)[0]
         return self._family.prefix_tree(*arguments)
 
-    def _context(self, context: int | None, default: int) -> int:
+    def _require_surprisal(self) -> None:
+        if not self.has_surprisal:
+            raise InputError(f"{self.name} gives word vectors but no probabilities. Use its activations.")
+
+    def _contexts(self, context: int | None, whole_text: bool) -> tuple[int, int]:
+        """The windows for activations and for surprisal."""
         if context is None:
-            return min(default, self.max_context)
+            defaults = ACTIVATION_CONTEXT, LONGEST_DEFAULT_CONTEXT
+            if self.bidirectional:
+                defaults = defaults[::-1] if whole_text else (LEFT_ONLY_CONTEXT, LEFT_ONLY_CONTEXT)
+            return min(defaults[0], self.max_context), min(defaults[1], self.max_context)
         if not 2 <= context <= self.max_context:
             raise InputError(
                 f"{self.name} cannot read a context of {context} tokens. Give 2 to {self.max_context}."
             )
-        return context
+        return context, context
 
     def _layers(self, layers: Iterable[int]) -> tuple[int, ...]:
         chosen = tuple(dict.fromkeys(layers))

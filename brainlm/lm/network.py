@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,20 @@ from brainlm.data.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class Layered(Protocol):
+    """A network as the readers use it. `Network` says what the methods do."""
+
+    device: torch.device
+    dtype: torch.dtype
+    n_vocabulary: int
+
+    def layers(
+        self, layers: Collection[int], rows: Tensor | None = None, **inputs: Any
+    ) -> dict[int, Tensor]: ...
+
+    def logits(self, hidden: Tensor) -> Tensor: ...
 
 
 class _Deep(Exception):
@@ -24,7 +38,9 @@ class Network:
     The last layer comes before the final norm, like all others; `logits` applies that norm.
     """
 
-    def __init__(self, model: Any, blocks: Sequence[nn.Module]) -> None:
+    def __init__(self, model: Any, blocks: Sequence[nn.Module], headless: str | None = None) -> None:
+        """`headless` is the message for whoever asks for logits, if the model has no trained head."""
+        self._headless = headless
         self.model = model
         self.blocks = list(blocks)
         self.device: torch.device = model.device
@@ -82,6 +98,8 @@ class Network:
 
         The model runs with its blocks skipped, so that its own final norm, head and rescaling all apply.
         """
+        if self._headless:
+            raise InputError(self._headless)
         column = hidden[:, None]
         for block, n_outputs in self._n_outputs.items():
             output = (column, *[None] * (n_outputs - 1)) if n_outputs else column

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-BITS = float(1 / np.log(2))
 _N_LOGITS = 2**23 - 2**18
 
 
@@ -48,6 +47,12 @@ def summarise(
         result[pairs, 0] = (chosen - columns[local, 0]).cpu()
         result[pairs, 1:] = columns[local, 1:].cpu()
     return result
+
+
+def likeliest(logits: Tensor, n: int) -> list[tuple[int, float]]:
+    """The `n` likeliest tokens of (n_vocabulary,) logits, with their probabilities."""
+    best = logits.softmax(0).topk(min(n, len(logits)))
+    return list(zip(best.indices.tolist(), best.values.tolist(), strict=True))
 
 
 def _moments(logits: Tensor, classes: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class TextEmbedder:
     @cached_property
     def revision(self) -> str:
         """Changes whenever the weights or the tokenizer do."""
-        return self._source.content()
+        return self._source.revision()
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -37,11 +37,29 @@ class Tokens:
         return self.sum_by_word(values) / np.diff(self.edges).astype(np.float32)[:, None]
 
 
+class Speller(Protocol):
+    """A tokenizer as the readers use it. `Tokenizer` says what the methods do."""
+
+    end: int | None
+
+    @property
+    def space_initial(self) -> frozenset[int]: ...
+
+    def strings(self, texts: Sequence[str]) -> list[list[int]]: ...
+
+    def texts(self, texts: Sequence[Sequence[str]], leading_space: bool = False) -> list[Tokens]: ...
+
+    def words(self, words: Sequence[str], gap: str | None) -> list[list[int]]: ...
+
+    def spell(self, token: int, within_text: bool) -> str: ...
+
+
 class Tokenizer:
     """A Hugging Face tokenizer that adds no special tokens, reads none in the text, and never pads."""
 
     def __init__(self, pretrained: Any) -> None:
         self.pretrained = pretrained
+        self.end: int | None = pretrained.eos_token_id
         self._backend = pretrained.backend_tokenizer
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -50,6 +68,16 @@ class Tokenizer:
     def strings(self, texts: Sequence[str]) -> list[list[int]]:
         """The tokens of each string as it stands."""
         return [each.ids for each in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+    def sentences(self, texts: Sequence[str]) -> list[Tokens]:
+        """Strings as they stand, cut into words where the tokenizer itself cuts them."""
+        result = []
+        for encoding in self._backend.encode_batch(list(texts), add_special_tokens=False):
+            edges = np.flatnonzero(np.diff([-1, *encoding.word_ids, -2]))
+            result.append(
+                Tokens(np.array(encoding.ids, dtype=np.int64), edges, np.ones(len(edges), dtype=bool))
+            )
+        return result
 
     def template(self, text: str) -> list[int]:
         """The tokens of a string in which special tokens are meant as such."""
@@ -85,27 +113,13 @@ class Tokenizer:
         empty = np.flatnonzero(np.diff(edges) == 0)
         if not len(empty):
             return Tokens(ids, edges, written.spaced)
-        # One token covers several words, such as "." and ")". Those words are tokenised one by one.
+        # One token covers several words, such as "." and ")". All the words that it touches are cut apart.
         words = [part.tolist() for part in np.split(ids, edges[1:-1])]
-        apart = set(empty.tolist())
-        for index in empty:
-            while index > 0 and not written.spaced[index] and index - 1 not in apart:
-                index -= 1
-                apart.add(index)
-                if starts[edges[index]] == (written.ends[index - 1] if index else 0):
-                    break
-        for index in sorted(apart):
-            # A token that starts in a retokenised word may have reached into the next one.
-            while (
-                index + 1 < len(words)
-                and not written.spaced[index + 1]
-                and index + 1 not in apart
-                and starts[edges[index + 1]] > written.ends[index]
-            ):
-                index += 1
-                apart.add(index)
-        for index in apart:
-            text = written.text[written.ends[index - 1] if index else 0 : written.ends[index]]
+        begins = np.concatenate([[0], written.ends[:-1]])
+        opens_token = np.isin(begins, starts) | written.spaced[:-1]
+        cluster = np.cumsum(opens_token)
+        for index in np.flatnonzero(np.isin(cluster, cluster[empty])):
+            text = written.text[begins[index] : written.ends[index]]
             alone = self.strings([text])[0] if index == 0 or written.spaced[index] else self._attached(text)
             words[index] = alone or [self._unknown(text)]
         return Tokens(np.concatenate(words), np.cumsum([0, *map(len, words)]), written.spaced)
@@ -120,10 +134,25 @@ class Tokenizer:
         return self.strings(["a"])[0][0] in self.space_initial
 
     @cached_property
-    def space_initial(self) -> np.ndarray:
-        """Numbers of the tokens that begin with a space. Empty if the tokenizer marks words otherwise."""
+    def space_initial(self) -> frozenset[int]:
+        """The tokens that begin with a space. Empty if the tokenizer marks words otherwise."""
         second = self._backend.encode("a a", add_special_tokens=False).tokens[1:]
         mark = second[0][0] if second else ""
         if mark not in ("Ġ", "▁", " "):
-            return np.empty(0, dtype=np.int64)
-        return np.array([number for token, number in self._backend.get_vocab().items() if token[:1] == mark])
+            return frozenset()
+        return frozenset(number for token, number in self._backend.get_vocab().items() if token[:1] == mark)
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The special tokens that the tokenizer would put before and after a text."""
+        encoding = self._backend.encode("a")
+        inner = np.flatnonzero(np.equal(encoding.special_tokens_mask, 0))
+        return encoding.ids[: inner[0]], encoding.ids[inner[-1] + 1 :]
+
+    def spell(self, token: int, within_text: bool) -> str:
+        """A token as text. One that continues the word before it starts with ##, as in BERT."""
+        text = self._backend.decode([token], skip_special_tokens=False)
+        continues = (
+            within_text and self.space_initial and token not in self.space_initial and text[:1].isalnum()
+        )
+        return "##" + text if continues else text.strip() or repr(text)

@@ -1,5 +1,7 @@
 """What the families of Hugging Face models share."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -8,35 +10,38 @@ from brainlm.lm.family import Family, Words
 from brainlm.lm.loading import load, quiet
 from brainlm.lm.network import Network, find_blocks
 from brainlm.lm.sources import Source
+from brainlm.lm.tokens import Tokenizer
+from brainlm.ridge.products import choose_device
 
 
 class Transformer(Family):
     """A tokenizer and a network, loaded as transformers' class `kind`."""
 
     kind: str
+    network: Network
+    tokenizer: Tokenizer
 
-    def __init__(self, source: Source, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, source: Source, device: str | None, dtype: str) -> None:
         self.source = source
-        model, self.tokenizer, self._missing = load(source, self.kind, device, dtype)
-        body = model.base_model_prefix + "."
-        if absent := sorted(name for name in self._missing if name.startswith(body)):
+        model, self.tokenizer, missing = load(source, self.kind, choose_device(device), getattr(torch, dtype))
+        if absent := sorted(name for name in missing if name.startswith(model.base_model_prefix + ".")):
             raise InputError(
                 f"Model {source.location} lacks {len(absent)} of its weights, such as {absent[0]}. "
                 "Download or save it again."
             )
+        headless = (
+            f"Model {source.location} was saved without its output head, so it gives activations but no "
+            "probabilities. Choose a model that predicts words."
+        )
         with quiet():
-            self.network = Network(model, self._blocks(model))
+            self.network = Network(model, self._blocks(model), headless if missing else None)
 
-    def _blocks(self, model: torch.nn.Module) -> list[torch.nn.Module]:
+    def _blocks(self, model: Any) -> list[torch.nn.Module]:
         return find_blocks(model, self.source.n_layers, self.source.location)
 
-    def require_head(self) -> None:
-        """Refuses a checkpoint whose output head would be random."""
-        if self._missing:
-            raise InputError(
-                f"Model {self.source.location} was saved without its output head, so it gives activations "
-                "but no probabilities. Choose a model that predicts words."
-            )
+    def unknown(self, words: Words) -> np.ndarray:
+        tokens = self.tokenizer.texts([words])[0]
+        return tokens.sum_by_word(tokens.ids == self.tokenizer.pretrained.unk_token_id) > 0
 
     def embeddings(self, words: Words) -> np.ndarray:
         """The mean input embedding of each word's tokens, as it is written after a space."""

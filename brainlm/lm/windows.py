@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 ACTIVATION_CONTEXT = 96
+# A bidirectional model that must not see later words reads a window for each word.
+LEFT_ONLY_CONTEXT = 24
 # Models claim up to a million tokens. Beyond this many, one window no longer fits an ordinary machine.
 LONGEST_DEFAULT_CONTEXT = 8192
 _SHORT = 128

@@ -68,7 +68,7 @@ def test_next_log_probabilities_are_normalised_and_agree_with_extend(tiny):
     nodes = tree.extend([tree.root] * 2, ["the", "a"]).nodes
     following = tree.next_log_probabilities(nodes, tree.first_tokens(["cat", "dog"]))
     torch.testing.assert_close(following.diag(), tree.extend(nodes, ["cat", "dog"]).log_probability)
-    everything = torch.arange(tiny()._family.n_vocabulary)
+    everything = torch.arange(tiny()._family.network.n_vocabulary)
     torch.testing.assert_close(tree.next_log_probabilities(nodes, everything).exp().sum(1), torch.ones(2))
 
 
