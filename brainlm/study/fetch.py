@@ -58,7 +58,8 @@ def fetch_lebel_components(
     originals = _chosen_originals(subjects or USUAL_SUBJECTS, stories)
     names = ["runs.tsv", "runs_small.tsv", "UTS*/*.npy", "transcripts/*.tsv"]
     with _folder(LEBEL_COMPONENTS, _COMPONENTS, out, names, say) as folder:
-        runs, written = [], {}
+        runs = []
+        written: dict[str, list[str]] = {}
         for original in progress(originals, "Downloading"):
             *_, subject, split, _ = original.parts
             story = original.stem
@@ -110,7 +111,7 @@ def _chosen_originals(subjects: Sequence[str], stories: Sequence[str]) -> list[P
 
 def _timed_words(bins: Sequence[str]) -> pd.DataFrame:
     """Spreads each volume's words evenly over its bin, without markers such as {ig}."""
-    rows = []
+    rows: list[tuple[str, str, str]] = []
     for index, text in enumerate(bins):
         words = [word for word in text.split() if not word.startswith("{")]
         edges = [f"{edge:.3f}" for edge in _FIRST_BIN + _TR * (index + np.linspace(0, 1, len(words) + 1))]

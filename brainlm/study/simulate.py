@@ -15,12 +15,21 @@ from brainlm.io.files import read_text, refuse, why_absent
 from brainlm.io.outputs import file_label, output_folder, write_json, write_table
 from brainlm.simulation.dataset import Simulation, simulate_dataset, time_stories
 from brainlm.simulation.noise import MOTION_COLUMNS
+from brainlm.simulation.reading import simulate_reading
 from brainlm.simulation.settings import SimulationSettings
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import provenance
 from brainlm.study.sample import TRUTH, sample_folder
 
-_FILES = ("runs.tsv", "labels.tsv", "atlas.nii.gz", "mask.nii.gz", TRUTH, "*/*_simulated*")
+_FILES = (
+    "runs.tsv",
+    "reading_times.tsv",
+    "labels.tsv",
+    "atlas.nii.gz",
+    "mask.nii.gz",
+    TRUTH,
+    "*/*_simulated*",
+)
 
 
 def run_simulate(
@@ -30,7 +39,7 @@ def run_simulate(
     texts: Sequence[Path] = (),
     progress: Progress = silent,
 ) -> Simulation:
-    """Simulates listeners of `texts`, by default the sample's stories. The last is the test story."""
+    """Simulates listeners and readers of `texts`, by default the sample's. The last is the test story."""
     paths = list(texts) or sorted((sample_folder() / "stories").glob("*.txt"))
     refuse(map(why_absent, paths))
     named = {file_label(path.stem): path for path in paths}
@@ -40,11 +49,16 @@ def run_simulate(
             f"Runs are named after their texts, and {', '.join(map(str, paths))} would give two the same "
             "name. Rename a file."
         )
-    stories = time_stories({name: read_text(path) for name, path in named.items()}, settings.seed)
+    written = {name: read_text(path) for name, path in named.items()}
+    stories = time_stories(written, settings.seed)
     record: dict[str, Any] = {}
     with output_folder(out, "simulate", record, _FILES) as folder:
         lm = model.load()
         simulation = simulate_dataset(stories, lm, settings, progress)
+        words = {name: text.split() for name, text in written.items()}
+        trials, planted = simulate_reading(words, lm, settings.seed, effect=settings.signal > 0)
+        simulation.truth["reading_times"] = planted
+        write_table(folder / "reading_times.tsv", trials)
         write_simulation(simulation, folder, progress)
         record.update(provenance([model, settings], [lm], paths, settings.seed))
     return simulation
