@@ -1,6 +1,7 @@
 """Small simulated studies in memory, on the tiny models."""
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from brainlm import Run, Transcript
@@ -46,3 +47,44 @@ def subject(bolds, transcripts, n_test=0, name="s1", names=None, **fields):
         for k, (bold, transcript, split) in enumerate(zip(bolds, transcripts, splits, strict=True))
     ]
     return prepare_subject(runs, PreprocessingSettings())
+
+
+def topical_story(seed, n_volumes=120):
+    """Every 16 s the story turns to another handful of words."""
+    told = story(seed, n_volumes)
+    rng = np.random.default_rng(seed)
+    topics = rng.choice(VOCABULARY, (n_volumes, 5))
+    words = [str(rng.choice(topics[int(onset // 16)])) for onset in told.onsets]
+    return Transcript(words, told.onsets, told.offsets)
+
+
+def listening(lm, n_stories=8, n_targets=60, noise=0.7):
+    """BOLD that follows layer 1 and the word rate, with its stories."""
+    rng = np.random.default_rng(0)
+    mixture = rng.normal(size=(32, n_targets))
+    stories, bolds = [topical_story(k) for k in range(n_stories)], []
+    mean = lm.activations(story(0).words, [1], 24)[1].mean(axis=0)
+    for told in stories:
+        signal = response(told, (lm.activations(told.words, [1], 24)[1] - mean) @ mixture)
+        signal[:, :5] = response(told, np.ones(len(told)))
+        bolds.append(signal + noise * smooth_noise(rng, 120, n_targets, 0.6))
+    return bolds, stories
+
+
+def listener(lm, **options):
+    return subject(*listening(lm, **options), n_test=1)
+
+
+def write_runs(folder, bolds, stories, **columns):
+    """The files and the runs table of one subject, whose last run is the test run."""
+    rows = []
+    for k, (bold, told) in enumerate(zip(bolds, stories, strict=True)):
+        np.save(folder / f"run{k}.npy", bold)
+        words = pd.DataFrame({"word": told.words, "onset": told.onsets, "offset": told.offsets})
+        words.to_csv(folder / f"story{k}.tsv", sep="\t", index=False)
+        split = "test" if k == len(bolds) - 1 else "train"
+        rows.append(
+            {"bold": f"run{k}.npy", "transcript": f"story{k}.tsv", "tr": TR, "split": split, **columns}
+        )
+    pd.DataFrame(rows).to_csv(folder / "runs.tsv", sep="\t", index=False)
+    return folder / "runs.tsv"

@@ -36,7 +36,14 @@ def encode(
     from brainlm.study.encode import run_encode
     from brainlm.study.model import ModelSettings
 
-    settings = [opt.settings_from(kind, given) for kind in (DataSettings, ModelSettings, EncodingSettings)]
     with progress_bars() as progress:
-        run_encode(*settings, out, seed=seed, progress=progress, say=say)
+        run_encode(
+            opt.settings_from(DataSettings, given),
+            opt.settings_from(ModelSettings, given),
+            opt.settings_from(EncodingSettings, given),
+            out,
+            seed=seed,
+            progress=progress,
+            say=say,
+        )
     say(f"Report: {out / 'report.html'}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import datasets, encode, fetch, simulate
+from brainlm.cli import datasets, decode, encode, fetch, models, reading, simulate, text
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
@@ -15,9 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(encode.encode)
+app.command()(decode.decode)
 app.command()(datasets.runs)
 app.command()(datasets.check)
+app.command()(reading.reading_times)
 app.command()(simulate.simulate)
+app.command()(text.surprisal)
+app.command()(text.extract)
+app.command()(models.train)
+app.add_typer(models.probe, name="probe")
 app.add_typer(fetch.fetch, name="fetch")
 
 

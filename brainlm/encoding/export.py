@@ -42,7 +42,7 @@ def export_model(model: EncodingModel, readout: Readout) -> Exported:
 def restore_model(
     settings: dict[str, Any], arrays: dict[str, np.ndarray], lm: LanguageModel, **options: Any
 ) -> EncodingModel:
-    """The fitted model. `lm` must be the one that it was fitted with; `options` go to `EncodingModel`."""
+    """The fitted model. `lm` must be the one it was fitted with; `options` go to `EncodingModel`."""
     fitted = settings["model"]
     if lm.revision != fitted["revision"]:
         raise InputError(

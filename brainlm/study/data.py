@@ -1,12 +1,13 @@
 """From DATA to cleaned subjects, one at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Exclusion, Run, Subject
+from brainlm.data.space import BrainSpace
 from brainlm.io.atlases import Atlas, read_atlas
 from brainlm.io.confounds import Strategy
 from brainlm.io.runs import read_runs
@@ -40,6 +41,16 @@ class DataSettings(PreprocessingSettings):
         """The options of `read_runs`."""
         return self.model_dump(include={"space", "confound_strategy", "localiser"})
 
+    @property
+    def cleaning(self) -> str:
+        """A phrase for the methods paragraph."""
+        removed = ["the mean", *["a linear trend"] * self.detrend]
+        removed += [f"cosines slower than {self.high_pass:.2g} Hz"] * bool(self.high_pass)
+        return (
+            f"{', '.join(removed)} and any confounds were regressed out of each run with nilearn, and each "
+            "target was scaled to unit variance"
+        )
+
     def read_atlas(self) -> Atlas | None:
         if self.labels and not self.atlas:
             raise InputError("--labels names the regions of an atlas. Give --atlas too.")
@@ -71,13 +82,16 @@ class Dataset:
         named = (self.settings.data, *(self.atlas.files if self.atlas else ()))
         return [*(path for path in named if path), *(file for run in self.runs for file in run.files)]
 
-    def subjects(self) -> Iterator[Subject]:
-        """Loads and cleans each usable subject when it is asked for."""
+    def subjects(self, spaces: Mapping[str, BrainSpace] | None = None) -> Iterator[Subject]:
+        """Loads and cleans each usable subject when it is asked for, over a fitted model's `spaces` if given."""
         self.left_out, self.warnings, self._lags = [], [], []
         for name in self.progress(self.names, "Subjects"):
             runs = [run for run in self.runs if run.subject == name]
             try:
-                yield self._checked(prepare_subject(runs, self.settings, self.atlas, progress=self.progress))
+                space = spaces[name] if spaces else None
+                yield self._checked(
+                    prepare_subject(runs, self.settings, self.atlas, space=space, progress=self.progress)
+                )
             except EmptySubject as error:
                 self.left_out.append(Exclusion(name, "the whole subject", str(error)))
         if len(self.left_out) == len(self.names):
@@ -86,6 +100,13 @@ class Dataset:
             self.warnings += [
                 Exclusion("group", "timing", why) for why in check_group_lags(self._lags).warnings
             ]
+
+    def tell(self, say: Callable[[str], None]) -> None:
+        """Says who was left out, and what is in doubt."""
+        for each in self.left_out:
+            say(f"Left out: {each.why}")
+        for each in self.warnings:
+            say(f"Warning: {each.why}")
 
     def _checked(self, subject: Subject) -> Subject:
         doubts = run_warnings([run.run for run in subject.runs])
@@ -97,5 +118,5 @@ class Dataset:
 
 
 def load_subjects(data: Path | str, **settings: Any) -> list[Subject]:
-    """Reads and cleans the usable subjects of a runs table or folder. `settings` are those of `DataSettings`."""
+    """Reads and cleans the usable subjects of a runs table or folder, with the fields of `DataSettings`."""
     return list(Dataset(DataSettings(data=Path(data), **settings)).subjects())

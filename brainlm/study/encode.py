@@ -22,6 +22,7 @@ from brainlm.report.page import render_page
 from brainlm.study.data import Dataset, DataSettings
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import provenance
+from brainlm.study.sample import is_simulated
 from brainlm.study.saving import ENCODING_MODEL
 
 # The columns of scores.tsv that become maps, with their value outside the mask.
@@ -53,12 +54,10 @@ def run_encode(
         results = fit_and_save(encoder, dataset.subjects(), folder)
         result = gather(results, encoder.lm.name, encoder.settings, [*dataset.left_out, *dataset.warnings])
         write_tables(result, folder)
-        sections = encoding_sections(result)
-        write_text(folder / "report.html", render_page("Encoding models", sections))
-    for each in dataset.left_out:
-        say(f"Left out: {each.why}")
-    for each in dataset.warnings:
-        say(f"Warning: {each.why}")
+        simulated = is_simulated(data.data)
+        sections = encoding_sections(result, simulated=simulated, preprocessing=data.cleaning)
+        write_text(folder / "report.html", render_page("Encoding models", sections, simulated=simulated))
+    dataset.tell(say)
     return result
 
 

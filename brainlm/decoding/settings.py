@@ -1,0 +1,31 @@
+"""The choices that define a decoder."""
+
+from pydantic import Field
+
+from brainlm.data.settings import Settings
+
+
+class SearchSettings(Settings):
+    """How a fitted decoder searches. The defaults were chosen on held-out training stories.
+
+    Attributes
+    ----------
+    beam : hypotheses kept after each word.
+    prior_weight : weight of log p(words) beside log p(BOLD | words).
+    adaptation : share of the prior that comes from a trigram model of the training transcripts.
+    topic_weight : weight of the evidence that the recording gives of the words' topic.
+    repetition : nats charged for each recent use of a word beyond what its frequency leads one to expect.
+    common_bonus : nats that a word earns, times the chance that any 60 words of the training text hold it.
+    signal_share : share of the recording's amplitude that a text is asked to explain. A search that is asked
+        for all of it fits the noise, and lets each word claim the response to its neighbours.
+    word_share : share of the predicted number of words that is written.
+    """
+
+    beam: int = Field(20, ge=1, le=5000)
+    prior_weight: float = Field(0.1, ge=0)
+    adaptation: float = Field(0.5, ge=0, le=1)
+    topic_weight: float = Field(0.9, ge=0)
+    repetition: float = Field(0.25, ge=0)
+    common_bonus: float = Field(0.4, ge=0)
+    signal_share: float = Field(0.5, gt=0, le=1)
+    word_share: float = Field(0.9, gt=0, le=2)

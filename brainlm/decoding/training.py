@@ -1,0 +1,145 @@
+"""Fitting all that a decoder needs, from training runs alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from brainlm.data.errors import InputError
+from brainlm.data.run import Subject
+from brainlm.decoding.backward import BackwardModel, fit_backward
+from brainlm.decoding.channel import Channel, fit_channel, select_columns
+from brainlm.decoding.lexicon import Lexicon, choose_words, mean_responses, whitened_embeddings, word_numbers
+from brainlm.encoding.model import EncodingModel, Readout
+from brainlm.encoding.problem import Problem
+from brainlm.encoding.splits import split_runs
+from brainlm.features.catalogue import CONTROLS, FEATURES
+from brainlm.features.design import Stimulus
+from brainlm.ridge.products import matmul
+
+MAX_TARGETS = 10_000
+_NOISE_SECONDS = 90.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A decoder's fitted parts.
+
+    Attributes
+    ----------
+    readout : the encoding model, whose weights are those of the channel's directions.
+    selected : (n_selected,) increasing positions of the targets that are used, within the readout's space.
+    stories : the words of each training story.
+    noise : (n_volumes, n_selected) a short stretch of held-out residuals.
+    """
+
+    readout: Readout
+    selected: np.ndarray
+    channel: Channel
+    backward: BackwardModel
+    lexicon: Lexicon
+    stories: tuple[tuple[str, ...], ...]
+    noise: np.ndarray
+
+    @property
+    def feature(self) -> str:
+        """The one feature that depends on context."""
+        return next(iter(self.readout.scalers))
+
+
+def response_matrix(readout: Readout, name: str) -> np.ndarray:
+    """(n_units, n_delays * n_directions): from a feature's scaled values to a word's response."""
+    n_delays, first = len(readout.delays or [0]), 0
+    for band, scaler in readout.scalers.items():
+        rows = readout.weights[first : first + n_delays * len(scaler.mean)]
+        if band == name:
+            return (
+                rows.reshape(n_delays, len(scaler.mean), -1).transpose(1, 0, 2).reshape(len(scaler.mean), -1)
+            )
+        first += len(rows)
+    raise KeyError(name)
+
+
+def training_runs(subject: Subject) -> Subject:
+    """The subject without its test runs, their repeats, and runs that have no transcript."""
+    split = split_runs(subject)
+    used = sorted({segment.run for segment in split.training})
+    return replace(
+        subject,
+        runs=tuple(subject.runs[k] for k in used),
+        exclusions=(*subject.exclusions, *split.exclusions),
+    )
+
+
+def train(
+    encoder: EncodingModel, subject: Subject, vocabulary: Sequence[str] | None, max_targets: int
+) -> Trained:
+    """Fits on every run of `subject`."""
+    stimuli = [Stimulus.of(run.run) for run in subject.runs]
+    words = choose_words([stimulus.transcript.words for stimulus in stimuli], vocabulary)
+    problem, search, _ = encoder.search([subject], scored=False)
+    [fit], segments = search.fits, problem.split.training
+    scores = search.scores[fit.layer].mean(axis=0)
+    selected = np.sort(np.argsort(-scores, kind="stable")[: min(max_targets, max(1, np.sum(scores > 0)))])
+    recorded, predicted = (select_columns(each, selected) for each in (problem.recorded, fit.predictions))
+    follows = np.concatenate(
+        [np.diff(subject.runs[each.run].volumes[each.rows], prepend=-2) == 1 for each in segments]
+    )
+    channel, weights = fit_channel(recorded, predicted, select_columns(fit.ridge.weights, selected), follows)
+    stretch = slice(round(_NOISE_SECONDS / problem.designer.tr))
+    noise = recorded[stretch] - predicted[stretch]
+    del recorded, predicted
+
+    designer = problem.designer
+    readout = Readout(
+        subject.name,
+        subject.space,
+        fit.layer,
+        designer.tr,
+        designer.delays,
+        fit.scalers,
+        weights,
+        fit.ridge.alphas[:, selected],
+    )
+    lexicon = _lexicon(encoder, problem, readout, stimuli, words)
+    topics = np.pad(lexicon.topics, ((0, 1), (0, 0)))
+    backward = fit_backward(
+        subject.runs,
+        problem.split,
+        {k: select_columns(run.bold, selected) @ channel.filters for k, run in enumerate(subject.runs)},
+        {k: topics[word_numbers(words, each.transcript.words)] for k, each in enumerate(stimuli)},
+    )
+    if not backward.rate > 0:
+        raise InputError(f"Most training runs of subject {subject.name} have no words. Check their timing.")
+    stories = tuple(dict.fromkeys(segment.story for segment in segments))
+    return Trained(readout, selected, channel, backward, lexicon, stories, noise)
+
+
+def _lexicon(
+    encoder: EncodingModel,
+    problem: Problem,
+    readout: Readout,
+    stimuli: Sequence[Stimulus],
+    words: tuple[str, ...],
+) -> Lexicon:
+    feature, scaler = next(iter(readout.scalers.items()))
+    told = list({tuple(stimulus.transcript.words): stimulus for stimulus in stimuli}.values())
+    heard = word_numbers(words, [word for stimulus in told for word in stimulus.transcript.words])
+    topics = np.zeros((len(words), 0), dtype=np.float32)
+    if encoder.lm.layers:
+        topics = whitened_embeddings(
+            encoder.lm.embeddings(words), np.bincount(heard, minlength=len(words))[: len(words)]
+        )
+    matrix = torch.from_numpy(response_matrix(readout, feature))
+    responses = [
+        matmul(torch.from_numpy(scaler(values)).float(), matrix).numpy()
+        for values in problem.designer.values(feature, told, readout.layer)
+    ]
+    fixed = np.zeros((len(words), matrix.shape[1]), dtype=np.float32)
+    for name in CONTROLS:
+        [values] = FEATURES[name].compute(encoder.source, [words])
+        fixed += readout.scalers[name](values[:, None]) @ response_matrix(readout, name)
+    expected = fixed + mean_responses(heard, np.concatenate(responses), topics)
+    shape = (len(words), -1, readout.weights.shape[1])
+    return Lexicon(words, heard, fixed.reshape(shape), expected.reshape(shape), topics)

@@ -1,0 +1,223 @@
+"""The decoding analysis, from files to a results folder."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import Field
+
+from brainlm.data.errors import InputError, unknown_choice
+from brainlm.data.progress import Progress, silent
+from brainlm.data.run import Exclusion, Run, Subject
+from brainlm.decoding.backward import told_span
+from brainlm.decoding.decoder import TextDecoder
+from brainlm.decoding.evaluation import Embedder, evaluate_text, null_texts, scoring_windows
+from brainlm.decoding.export import export_decoder, restore_decoder
+from brainlm.decoding.metrics import SharedWords
+from brainlm.decoding.results import DecodingResult, SubjectDecoding
+from brainlm.decoding.settings import SearchSettings
+from brainlm.decoding.training import MAX_TARGETS, training_runs
+from brainlm.encoding.settings import EncodingSettings
+from brainlm.encoding.stories import story_labels
+from brainlm.io.archive import read_archive, write_archive
+from brainlm.io.files import read_text
+from brainlm.io.outputs import file_label, output_folder, write_table, write_text
+from brainlm.io.rows import ONLY_SUBJECT
+from brainlm.lm.similarity import DEFAULT_EMBEDDER, TextEmbedder
+from brainlm.lm.words import usual_case
+from brainlm.report.decoding import decoding_sections
+from brainlm.report.page import render_page
+from brainlm.study.data import Dataset, DataSettings
+from brainlm.study.encode import write_exclusions
+from brainlm.study.model import ModelSettings
+from brainlm.study.provenance import provenance
+from brainlm.study.sample import is_simulated
+from brainlm.study.saving import DECODER, saved_language_model
+
+# New runs must be cleaned as the decoder's training runs were.
+_CLEANING = {"detrend", "high_pass", "region_means", "confound_strategy"}
+_SUFFIX = "_decoder.npz"
+
+
+class DecodeSettings(SearchSettings):
+    """What to decode, and how.
+
+    Attributes
+    ----------
+    runs : the runs to decode; by default those marked `test`.
+    fitted : a results folder of an earlier analysis, whose decoders are used as they are.
+    vocabulary : a text file of the words that may be written; by default those of the training transcripts.
+    max_targets : how many of the best-predicted targets are used.
+    embedder : the text encoder that scores meaning, or "words" to count shared words instead.
+    """
+
+    runs: tuple[str, ...] = ()
+    fitted: Path | None = None
+    vocabulary: Path | None = None
+    max_targets: int = Field(MAX_TARGETS, ge=1, le=20_000)
+    embedder: str = DEFAULT_EMBEDDER
+
+
+def run_decode(
+    data: DataSettings,
+    model: ModelSettings,
+    encoding: EncodingSettings,
+    settings: DecodeSettings,
+    out: Path,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+    say: Callable[[str], None] = lambda message: None,
+) -> DecodingResult:
+    """What `brainlm decode` does."""
+    if settings.fitted:
+        data = _as_trained(data, settings.fitted, out)
+    dataset = Dataset(data, progress)
+    dataset.runs = _with_split(dataset.runs, settings)
+    tested = [run for run in dataset.runs if run.split == "test"]
+    names = [_file_name(run.subject, run.name) for run in tested]
+    if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
+        raise InputError(f"{data.data}: two runs would both be written to {repeated[0]}. Rename one.")
+    scored = [scoring_windows(run.transcript, told_span(run)) for run in tested if run.transcript]
+    embedder: Embedder = SharedWords()
+    if scored and settings.embedder != embedder.name:
+        embedder = TextEmbedder(settings.embedder, model.device)
+
+    if settings.fitted:
+        paths = {name: _decoder_file(settings.fitted, name) for name in dataset.names}
+        decoders = {name: _fitted(path, model, encoding, settings, progress) for name, path in paths.items()}
+        inputs, first = list(paths.values()), decoders[dataset.names[0]]
+        subjects = dataset.subjects({name: decoder.space for name, decoder in decoders.items()})
+    else:
+        vocabulary = settings.vocabulary and usual_case(read_text(settings.vocabulary).split())
+        options = encoding.model_dump() | settings.model_dump(
+            include={"max_targets", *SearchSettings.model_fields}
+        )
+        first = TextDecoder(model.load(), vocabulary=vocabulary, progress=progress, **options)
+        inputs, subjects = [settings.vocabulary] if settings.vocabulary else [], dataset.subjects()
+    used = [data, model, first.encoder.settings, settings, first.settings]
+    record = provenance(used, [first.lm], [*dataset.files, *inputs], seed)
+    outputs = ["scores.tsv", "exclusions.tsv", f"*{_SUFFIX}", *names]
+    with output_folder(out, "decode", record, outputs) as folder:
+        results, notes = [], list[Exclusion]()
+        for subject in subjects:
+            decoder = decoders[subject.name] if settings.fitted else first.fit(subject)
+            if not settings.fitted:
+                notes += training_runs(subject).exclusions
+                exported, arrays = export_decoder(decoder)
+                exported["cleaning"] = data.model_dump(include=_CLEANING)
+                write_archive(folder / f"{file_label(subject.name)}{_SUFFIX}", DECODER, exported, arrays)
+            results.append(_decode_subject(decoder, subject, embedder, seed, notes))
+            for decoded in results[-1].runs:
+                write_table(folder / _file_name(subject.name, decoded.run), decoded.words)
+        exclusions = tuple(dict.fromkeys([*dataset.left_out, *dataset.warnings, *notes]))
+        result = DecodingResult(tuple(results), first.lm.name, embedder.name, exclusions)
+        if len(result.scores):
+            write_table(folder / "scores.tsv", result.scores)
+        write_exclusions(exclusions, folder)
+        simulated = is_simulated(data.data)
+        page = render_page(
+            "Decoded language", decoding_sections(result, simulated=simulated), simulated=simulated
+        )
+        write_text(folder / "report.html", page)
+    dataset.tell(say)
+    return result
+
+
+def _decode_subject(
+    decoder: TextDecoder, subject: Subject, embedder: Embedder, seed: int, notes: list[Exclusion]
+) -> SubjectDecoding:
+    trained = decoder.trained_
+    runs = [run for run in subject.runs if run.run.split == "test"]
+    decoded = [decoder.decode(run) for run in runs]
+    notes += subject.exclusions
+    references = {}
+    for run in (each.run for each in runs):
+        if run.transcript is not None:
+            *known, own = story_labels([*trained.stories, run.transcript.words])
+            if own in known:
+                why = "The decoder was trained on this story, so its scores would mean nothing. It was not scored."
+                notes.append(Exclusion(subject.name, f"run {run.name}", why))
+            else:
+                references[run.name] = run.transcript
+    scored = [each for each in decoded if each.run in references]
+    nulls = null_texts(decoder, max(len(each.words) for each in scored), seed) if scored else []
+    return SubjectDecoding(
+        subject=subject.name,
+        runs=tuple(decoded),
+        evaluations={
+            each.run: evaluate_text(each, references[each.run], nulls, embedder)
+            for each in decoder.progress(scored, "Scoring")
+        },
+        layer=trained.readout.layer,
+        n_targets=len(trained.selected),
+        n_directions=len(trained.channel.strength),
+        n_vocabulary=len(trained.lexicon.words),
+        n_training_words=len(trained.lexicon.heard),
+        settings=decoder.settings,
+    )
+
+
+def _file_name(subject: str, run: str) -> str:
+    return f"{file_label(subject)}_{file_label(run)}.tsv"
+
+
+def _with_split(runs: Sequence[Run], settings: DecodeSettings) -> list[Run]:
+    """The runs that are needed, with those to decode marked `test`."""
+    for name in settings.runs:
+        if name not in {run.name for run in runs}:
+            raise unknown_choice("run", name, dict.fromkeys(run.name for run in runs))
+    if settings.runs:
+        runs = [run for run in runs if run.name in settings.runs or run.split != "test"]
+        runs = [replace(run, split="test") if run.name in settings.runs else run for run in runs]
+    elif settings.fitted and not any(run.split == "test" for run in runs):
+        runs = [replace(run, split="test") for run in runs if run.split != "train"]
+    tested = {run.subject for run in runs if run.split == "test"}
+    if not tested:
+        raise InputError(
+            "No run is marked for decoding. Write train or test in the runs table's split column, or name a "
+            "run with --run."
+        )
+    return [run for run in runs if run.split == "test" or (run.subject in tested and not settings.fitted)]
+
+
+def _decoder_files(folder: Path) -> list[Path]:
+    paths = sorted(folder.glob(f"*{_SUFFIX}"))
+    if not paths:
+        raise InputError(f"{folder} holds no decoder. Give --fitted the results folder of `brainlm decode`.")
+    return paths
+
+
+def _decoder_file(folder: Path, subject: str) -> Path:
+    paths, own = _decoder_files(folder), folder / f"{file_label(subject)}{_SUFFIX}"
+    if own in paths:
+        return own
+    if len(paths) == 1 and subject == ONLY_SUBJECT:
+        return paths[0]
+    fitted = ", ".join(path.name.removesuffix(_SUFFIX) for path in paths)
+    raise InputError(
+        f"{folder} has no decoder for subject {subject}, only for {fitted}. A decoder suits one person's "
+        "targets: choose the subject with --subject, or fit a new one."
+    )
+
+
+def _as_trained(data: DataSettings, folder: Path, out: Path) -> DataSettings:
+    if folder.resolve() == out.resolve():
+        raise InputError(f"New results would replace the decoder in {folder}. Give -o another folder.")
+    return data.model_copy(update=read_archive(_decoder_files(folder)[0], DECODER)[0].get("cleaning", {}))
+
+
+def _fitted(
+    path: Path, model: ModelSettings, encoding: EncodingSettings, settings: DecodeSettings, progress: Progress
+) -> TextDecoder:
+    saved, arrays = read_archive(path, DECODER)
+    fitted = EncodingSettings(**saved["encoding"] | {"layers": [saved["layer"] or 0]})
+    changed = [name for name in encoding.model_fields_set if getattr(encoding, name) != getattr(fitted, name)]
+    if changed := [*changed, *settings.model_fields_set & {"vocabulary", "max_targets"}]:
+        raise InputError(
+            f"{path} was fitted with its own {', '.join(sorted(changed))}. Drop that option, or fit again."
+        )
+    lm = saved_language_model(saved, model.device) if model.model == ModelSettings().model else model.load()
+    search = settings.model_dump(include=set(SearchSettings.model_fields), exclude_unset=True)
+    return restore_decoder(saved, arrays, lm, progress=progress, **search)
