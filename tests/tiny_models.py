@@ -27,6 +27,13 @@ _SETTINGS = {
     },
     "mamba": {"hidden_size": 32, "num_hidden_layers": 3, "state_size": 4},
     "bert": {**_SIZES, "intermediate_size": 64},
+    "bart": {
+        "d_model": 32,
+        "encoder_layers": 3,
+        "decoder_layers": 3,
+        "encoder_ffn_dim": 64,
+        "decoder_ffn_dim": 64,
+    },
     "t5": {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 3, "num_decoder_layers": 3, "num_heads": 4},
 }
 
@@ -56,13 +63,15 @@ def tiny_model(
         "pad_token_id": tokenizer.pad_token_id,
         **_SETTINGS[architecture],
     }
-    if architecture == "t5":
+    if architecture in ("t5", "bart"):
         settings["decoder_start_token_id"] = tokenizer.pad_token_id
     else:
         settings["initializer_range"] = 0.2  # Large enough for the context to matter.
-    kind = {"bert": "AutoModelForMaskedLM", "t5": "AutoModelForSeq2SeqLM"}.get(
-        architecture, "AutoModelForCausalLM"
-    )
+    kind = {
+        "bert": "AutoModelForMaskedLM",
+        "t5": "AutoModelForSeq2SeqLM",
+        "bart": "AutoModelForSeq2SeqLM",
+    }.get(architecture, "AutoModelForCausalLM")
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         model = getattr(transformers, kind).from_config(
@@ -80,7 +89,7 @@ def _tokenizer(architecture, corpus, bos, adds_bos, options):
 
     named = {"eos_token": END, **({"bos_token": END} if bos else {})}
     extra, template = [], f"{END} $A" if adds_bos else "$A"
-    if architecture == "bert":
+    if architecture in ("bert", "bart"):
         named = {"cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]", "pad_token": "[PAD]"}
         template = "[CLS] $A [SEP]"
     elif architecture == "t5":

@@ -63,7 +63,10 @@ class Causal(Transformer, LeftToRight):
     def prefix_tree(self, layer: int, context: int) -> PrefixTree:
         windows = self.windows(context)
         pooled = len(self.prefix) + windows.capacity <= self.tree_reach
-        return PrefixTree(self, (KeyValuePool if pooled else Rereading)(self.network), windows, layer)
+        memory = KeyValuePool(self.network) if pooled else Rereading(self.network)
+        return PrefixTree(
+            self.tokenizer, self.prefix, self.network, memory, windows, (layer, self.source.n_layers)
+        )
 
     @cached_property
     def tree_reach(self) -> int:

@@ -138,12 +138,12 @@ class LanguageModel:
         if pooling not in ("last", "mean"):
             raise unknown_choice("pooling", pooling, ("last", "mean"))
         if surprisal:
-            self._require_surprisal()
-        if lens is not None and not (self.left_to_right and self._layers([lens])):
+            self.require_surprisal()
+        if lens is not None and not (self.left_to_right and self.check_layers([lens])):
             raise InputError(f"The logit lens needs a left-to-right model, and {self.name} is not one.")
         short, long = self._contexts(context, whole_text)
         options = boundary_correction, leading_space, pooling, whole_text, lens
-        both = Request(self._layers(layers), surprisal, short, *options)
+        both = Request(self.check_layers(layers), surprisal, short, *options)
         requests = [both]
         if short != long:
             requests = [replace(both, surprisal=False), replace(both, layers=(), context=long)]
@@ -174,13 +174,13 @@ class LanguageModel:
         self, words: Words, layers: Iterable[int] | None = None, context: int | None = None, **options: Any
     ) -> dict[int, np.ndarray]:
         """(n_words, n_units) for each of `layers`, by default all. The last comes before the final norm."""
-        chosen = self._layers((self.layers or [0]) if layers is None else layers)
+        chosen = self.check_layers(layers)
         result = next(self.analyse([words], layers=chosen, context=context, **options))
         return {layer: result[f"layer_{layer}"] for layer in chosen}
 
     def embeddings(self, words: Words) -> np.ndarray:
         """(n_words, n_units) context-free vectors: the mean input embedding of each word's tokens."""
-        self._layers([0])
+        self.check_layers([0])
         words = _checked(words)
         return self._family.embeddings(words or ["a"])[: len(words)]
 
@@ -188,13 +188,15 @@ class LanguageModel:
         """(n_sentences,) nats: the plain sum over the tokens after BOS or, without one, after the first."""
         if isinstance(sentences, str):
             raise InputError("Expected a list of sentences, got one string. Pass [sentence].")
-        self._require_surprisal()
+        self.require_surprisal()
         written = [" ".join(usual_case(sentence.split(" "))) for sentence in sentences]
+        if not written:
+            return np.empty(0)
         return self._family.log_probability(written, self._contexts(None, True)[1], progress)
 
     def likely_words(self, before: Words, after: Words = (), n: int = 10) -> list[tuple[str, float]]:
         """The `n` likeliest tokens between `before` and `after`, with their probabilities."""
-        self._require_surprisal()
+        self.require_surprisal()
         if len(after) and not self.bidirectional:
             raise InputError(f"{self.name} predicts only the next word. Use a masked model to fill a gap.")
         words = usual_case([*_checked(before), *_checked(after)])
@@ -206,17 +208,26 @@ class LanguageModel:
         words = _checked(words)
         return self._family.unknown(words or ["a"])[: len(words)]
 
-    def prefix_tree(self, layer: int, context: int | None = None) -> "PrefixTree":
-        """A reader for beam search, which gives `layer` in the same windows as `activations` does."""
+    def prefix_tree(self, layer: int | None, context: int | None = None) -> "PrefixTree":
+        """A reader for beam search, which gives `layer` in the same windows as `activations` does.
+
+        Without a layer it gives the last, or no units at all for a model without activations.
+        """
+        self.require_left_to_right()
+        chosen = self.n_layers if layer is None else self.check_layers([layer])[0]
+        context = self._contexts(context, False)[0]
+        return self._family.prefix_tree(chosen, context)
+
+    def require_left_to_right(self) -> None:
+        """Refuses a model that cannot decode, without loading it."""
         if not self.left_to_right:
             raise InputError(
                 f"{self.name} does not predict each word from the words before it, so it cannot decode text. "
                 f"Choose a left-to-right model, such as {DEFAULT_MODEL}."
             )
-        arguments = self._layers([layer])[0], self._contexts(context, False)[0]
-        return self._family.prefix_tree(*arguments)
 
-    def _require_surprisal(self) -> None:
+    def require_surprisal(self) -> None:
+        """Refuses a model that predicts no words, without loading it."""
         if not self.has_surprisal:
             raise InputError(f"{self.name} gives word vectors but no probabilities. Use its activations.")
 
@@ -233,9 +244,10 @@ class LanguageModel:
             )
         return context, context
 
-    def _layers(self, layers: Iterable[int]) -> tuple[int, ...]:
-        chosen = tuple(dict.fromkeys(layers))
-        if chosen and not self.layers:
+    def check_layers(self, layers: Iterable[int] | None) -> tuple[int, ...]:
+        """Those layers, by default all. Refuses one that the model lacks, without loading it."""
+        chosen = self.layers if layers is None else tuple(dict.fromkeys(layers))
+        if not self.layers and (chosen or layers is None):
             raise InputError(f"{self.name} has no activations. Use its surprisal.")
         for layer in chosen:
             if layer not in self.layers:

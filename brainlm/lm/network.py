@@ -14,18 +14,26 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Layered(Protocol):
+class Head(Protocol):
+    """Turns a model's last layer into predictions."""
+
+    n_vocabulary: int
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def logits(self, hidden: Tensor) -> Tensor: ...
+
+
+class Layered(Head, Protocol):
     """A network as the readers use it. `Network` says what the methods do."""
 
-    device: torch.device
-    dtype: torch.dtype
-    n_vocabulary: int
+    @property
+    def dtype(self) -> torch.dtype: ...
 
     def layers(
         self, layers: Collection[int], rows: Tensor | None = None, **inputs: Any
     ) -> dict[int, Tensor]: ...
-
-    def logits(self, hidden: Tensor) -> Tensor: ...
 
 
 class _Deep(Exception):

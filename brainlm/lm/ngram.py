@@ -1,6 +1,7 @@
 """Interpolated Kneser-Ney n-grams over words."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,9 @@ from brainlm.lm.family import BITS, Analysis, Family, Request, Words
 from brainlm.lm.saved import read_weights
 from brainlm.lm.sources import Source
 from brainlm.lm.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from brainlm.lm.prefixes import PrefixTree
 
 _CHUNK = 2048
 
@@ -80,6 +84,11 @@ class KneserNey:
             weights *= left
         return weights, seen
 
+    def probabilities(self, histories: np.ndarray) -> np.ndarray:
+        """(n_histories, n_vocabulary): `distributions`, written out."""
+        weights, seen = self.distributions(histories)
+        return weights[:, None] * self.unigram + seen.toarray()
+
     def read(self, texts: Sequence[np.ndarray], context: int) -> Iterator[np.ndarray]:
         """For each text, (n_words, 2): each word's log-probability and the entropy before it, in nats."""
         words = np.concatenate(texts)
@@ -116,12 +125,16 @@ class Ngram(Family):
         texts = [self.vocabulary.numbers(sentence.split()) for sentence in sentences]
         return np.array([each[:, 0].sum() for each in self.model.read(texts, context)])
 
+    def prefix_tree(self, layer: int, context: int) -> "PrefixTree":
+        from brainlm.lm.ngram_tree import ngram_tree
+
+        return ngram_tree(self.model, self.vocabulary, context)
+
     def likely_words(self, before: Words, after: Words, n: int, context: int) -> list[tuple[str, float]]:
         history = _histories(
             [self.vocabulary.numbers([*before, "a"])], self.model.order, len(self.vocabulary)
         )
-        weights, seen = self.model.distributions(history[-1:])
-        probabilities = weights[0] * self.model.unigram + seen.toarray()[0]
+        probabilities = self.model.probabilities(history[-1:])[0]
         best = np.argsort(-probabilities, kind="stable")[:n]
         return [(self.vocabulary.types[word], float(probabilities[word])) for word in best]
 

@@ -7,7 +7,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from brainlm.lm.left_to_right import LeftToRight
+from brainlm.lm.network import Head
+from brainlm.lm.tokens import Speller
 from brainlm.lm.windows import Windows
 from brainlm.lm.words import separator
 
@@ -79,15 +80,24 @@ class PrefixTree:
     Each word is read in exactly the window that `LanguageModel.activations` gives it.
     """
 
-    def __init__(self, reader: LeftToRight, memory: Memory, windows: Windows, layer: int) -> None:
-        self._reader, self._memory, self._windows = reader, memory, windows
-        self._layers = layer, reader.source.n_layers
+    def __init__(
+        self,
+        speller: Speller,
+        prefix: list[int],
+        head: Head,
+        memory: Memory,
+        windows: Windows,
+        layers: tuple[int, int],
+    ) -> None:
+        """`layers` are the one to report and the one that `head` reads. Every window begins with `prefix`."""
+        self._speller, self._head, self._memory = speller, head, memory
+        self._windows, self._layers = windows, layers
         self._entries: list[Entry] = []
         self._children: dict[tuple[Entry | None, int], Entry] = {}
         self._tokens: dict[tuple[str | None, str], list[int]] = {}
         # A model without BOS predicts nothing at the start, so there all tokens are equally likely.
-        uniform = torch.zeros(reader.network.n_vocabulary, device=reader.network.device).log_softmax(0)
-        self.root = Node(self._walk(Entry(None, -1, -1, 0, uniform), reader.prefix), 0, "")
+        uniform = torch.zeros(head.n_vocabulary, device=head.device).log_softmax(0)
+        self.root = Node(self._walk(Entry(None, -1, -1, 0, uniform), prefix), 0, "")
         self._compute(0)
 
     @property
@@ -102,14 +112,14 @@ class PrefixTree:
 
     def first_tokens(self, words: Sequence[str]) -> Tensor:
         """(n_words,) each word's first token when it follows a space."""
-        firsts = [tokens[0] for tokens in self._reader.tokenizer.words(words, " ")]
-        return torch.tensor(firsts, dtype=torch.long, device=self._reader.network.device)
+        firsts = [tokens[0] for tokens in self._speller.words(words, " ")]
+        return torch.tensor(firsts, dtype=torch.long, device=self._head.device)
 
     @torch.no_grad()
     def next_log_probabilities(self, nodes: Sequence[Node], first_tokens: Tensor) -> Tensor:
         """(n_nodes, n_first_tokens) nats, normalised over the whole vocabulary."""
         rows = self._following([_live(node) for node in nodes])
-        chosen = first_tokens.to(self._reader.network.device)
+        chosen = first_tokens.to(self._head.device)
         return torch.stack([row.index_select(0, chosen) for row in rows])
 
     @torch.no_grad()
@@ -166,7 +176,7 @@ class PrefixTree:
     def _spell(self, parent: Node, word: str) -> list[int]:
         key = separator(parent.word, word) if parent.word else None, word
         if key not in self._tokens:
-            self._tokens[key] = self._reader.tokenizer.words([word], key[0])[0]
+            self._tokens[key] = self._speller.words([word], key[0])[0]
         return self._tokens[key]
 
     def _walk(self, entry: Entry, tokens: Sequence[int]) -> Entry:
@@ -189,7 +199,7 @@ class PrefixTree:
         """The entries' next-token log-probabilities. If the head must run, it serves `soon` as well."""
         if any(entry.following is None for entry in entries):
             missing = [entry for entry in dict.fromkeys([*entries, *soon]) if entry.following is None]
-            logits = self._reader.network.logits(torch.stack([entry.output for entry in missing]))
+            logits = self._head.logits(torch.stack([entry.output for entry in missing]))
             for entry, row in zip(missing, logits.log_softmax(1), strict=True):
                 entry.following = row
         return [entry.following for entry in entries if entry.following is not None]

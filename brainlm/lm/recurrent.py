@@ -94,7 +94,8 @@ class Recurrent(LeftToRight):
         return self.network.embedding.weight[self.tokenizer.numbers(words)].float().cpu().numpy()
 
     def prefix_tree(self, layer: int, context: int) -> PrefixTree:
-        return PrefixTree(self, _States(self.network), self.windows(context), layer)
+        states, layers = _States(self.network), (layer, self.source.n_layers)
+        return PrefixTree(self.tokenizer, self.prefix, self.network, states, self.windows(context), layers)
 
 
 class _States:

@@ -99,3 +99,18 @@ def test_bidirectional_models_are_refused_before_they_load(tiny, architecture):
     with pytest.raises(InputError, match="left-to-right"):
         lm.prefix_tree(1)
     assert "_family" not in vars(lm)
+
+
+@pytest.mark.parametrize("kind", ["lstm", "embeddings", "chat:gpt2"])
+def test_other_left_to_right_models_can_be_searched(named, kind):
+    lm = LanguageModel(named(kind))
+    assert_matches_plain_reading(lm, lm.n_layers, 8, 20)
+
+
+def test_an_ngram_can_be_searched_without_activations(named):
+    lm = LanguageModel(named("ngram"))
+    for text, activations, log_probability in search(lm, None, None, 110)[1]:
+        assert activations.shape == (110, 0)
+        np.testing.assert_allclose(log_probability, -np.log(2) * lm.surprisal(text), atol=1e-4)
+    with pytest.raises(InputError, match="no activations"):
+        lm.prefix_tree(0)
