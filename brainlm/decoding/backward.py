@@ -50,7 +50,8 @@ def told_span(run: Run) -> tuple[float, float]:
 def fit_backward(
     runs: Sequence[CleanRun], split: Split, recordings: dict[int, np.ndarray], topics: dict[int, np.ndarray]
 ) -> BackwardModel:
-    """From each training run's (n_kept, n_directions) values and the (n_words, n_units) topics of its words."""
+    """From each training run's (n_kept, n_directions) values and the (n_words, n_units) topics of its
+    words."""
     designs, outputs, rates = {}, {}, []
     for index, values in recordings.items():
         run, transcript = runs[index], runs[index].run.transcript

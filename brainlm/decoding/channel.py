@@ -22,7 +22,7 @@ class Channel:
     ----------
     filters : (n_selected, n_directions), over the selected targets.
     autocorrelation : the noise's, from one volume to the next. Once that is removed, its variance is 1.
-    strength : (n_directions,) variance of the held-out predictions.
+    strength : (n_directions,) variance of the held-out predictions over that of the noise.
     power : the training runs' variance, averaged over directions by `strength`.
     """
 
@@ -30,6 +30,12 @@ class Channel:
     autocorrelation: float
     strength: np.ndarray
     power: float
+
+    @property
+    def reliability(self) -> float:
+        """The held-out correlation of prediction and recording where words matter, but at least 0.5."""
+        shares = self.strength / (1 + self.strength)
+        return max(0.5, float(np.average(np.sqrt(shares), weights=self.strength + 1e-12)))
 
     def project(self, bold: np.ndarray) -> np.ndarray:
         """(n_volumes, n_selected) BOLD in the channel's directions, at the power of the training runs.
@@ -67,7 +73,8 @@ def fit_channel(
     signal, noise = (np.atleast_2d(np.cov(each, rowvar=False)) for each in (predicted, recorded - predicted))
     turn = linalg.eigh(signal, noise + 1e-3 * np.eye(len(noise)))[1][:, ::-1].astype(np.float32)
     filters, recorded, predicted = filters @ turn, recorded @ turn, predicted @ turn
-    # Each target's penalty suits that target alone, so along a direction the prediction can be too large or small.
+    # Each target's penalty suits that target alone, so along a direction the prediction can be too large or
+    # small.
     slopes = ratio(column_dot(recorded, predicted), column_dot(predicted, predicted)).clip(0, 2)
     # Directions that words hardly move would only cost time.
     moved = ratio((predicted * slopes).var(axis=0), recorded.var(axis=0))

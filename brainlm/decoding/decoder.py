@@ -131,7 +131,8 @@ class TextDecoder:
         return Decoded(run.run.name, table, told_span(run.run), log_likelihood)
 
     def score(self, transcript: Transcript, run: CleanRun) -> float:
-        """log p(BOLD | words) in nats, relative to no response. Higher is better, for one and the same run."""
+        """log p(BOLD | words) in nats, relative to no response. Higher is better, for one and the same
+        run."""
         recording = self._recording(run, self.trained_.channel.project(self._bold(run)))
         return recording.log_likelihood(self.encoder.predict(transcript, run.times))
 
@@ -160,7 +161,7 @@ class TextDecoder:
         """The best text and its log-likelihood, with the recording and that text's prediction."""
         trained, settings, readout = self.trained_, self.settings, self.trained_.readout
         values = trained.channel.project(bold)
-        recording = self._recording(run, values * settings.signal_share)
+        recording = self._recording(run, values * (settings.signal_share or trained.channel.reliability))
         rate, topic = trained.backward.read(run, values)
         onsets, offsets = word_times(moments(run.run), rate * settings.word_share, run.run.tr)
         times = (onsets + offsets) / 2

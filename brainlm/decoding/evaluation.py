@@ -70,7 +70,8 @@ def scoring_windows(reference: Transcript, span: tuple[float, float]) -> Windows
     windows = Windows.over(reference, *span)
     if len(windows.starts) < MIN_WINDOWS:
         raise InputError(
-            f"{reference.source}: scoring needs about {(MIN_WINDOWS + 1) * WINDOW_STEP:.0f} s of speech within "
+            f"{reference.source}: scoring needs about {(MIN_WINDOWS + 1) * WINDOW_STEP:.0f} s of "
+            f"speech within "
             "the run. Leave its transcript empty to decode it without scores."
         )
     return windows

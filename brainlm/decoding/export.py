@@ -14,7 +14,8 @@ from brainlm.lm.model import LanguageModel
 
 
 def export_decoder(decoder: TextDecoder) -> Exported:
-    """JSON settings and arrays from which `restore_decoder` rebuilds it. They hold the training transcripts."""
+    """JSON settings and arrays from which `restore_decoder` rebuilds it. They hold the training
+    transcripts."""
     trained = decoder.trained_
     channel, backward, lexicon = trained.channel, trained.backward, trained.lexicon
     settings, arrays = export_model(decoder.encoder, trained.readout)

@@ -100,7 +100,8 @@ class IncrementalLikelihood:
         self._predicted = torch.nn.functional.pad(predicted[:, passed:], (0, 0, 0, int(passed)))
 
     def _terms(self) -> tuple[Tensor, Tensor]:
-        """The residuals seen through the next word's kernel, and that kernel's (n_delays, n_delays) energy."""
+        """The residuals seen through the next word's kernel, and that kernel's (n_delays, n_delays)
+        energy."""
         kernel, first = self._kernels[self._step], self._first[self._step]
         window = slice(first, first + self._span)
         removed = self._nuisance[window].T @ kernel

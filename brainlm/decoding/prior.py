@@ -36,7 +36,8 @@ class NextWords:
 
 
 class Prior:
-    """Scores words after texts. A text is a node of `tree` and its (RECENT_WORDS,) last words, latest first."""
+    """Scores words after texts. A text is a node of `tree` and its (RECENT_WORDS,) last words, latest
+    first."""
 
     def __init__(self, tree: PrefixTree, lexicon: Lexicon, settings: SearchSettings) -> None:
         self.tree, self.words, self._settings = tree, lexicon.words, settings
@@ -77,7 +78,8 @@ class Prior:
         return self._settings.prior_weight * self.probabilities(model, trigram).log().clamp(-60, LIKELIEST)
 
     def usage_scores(self, recent: Tensor) -> Tensor:
-        """(n_texts, n_words) nats: up for common words; down for those overused of late, or a repeated pair."""
+        """(n_texts, n_words) nats: up for common words; down for those overused of late, or a repeated
+        pair."""
         uses = self._usual_uses.new_zeros(len(recent), len(self._usual_uses))
         uses.scatter_add_(1, recent, torch.ones_like(recent, dtype=uses.dtype))
         costs = (uses - self._usual_uses).clamp_(min=0)

@@ -16,8 +16,8 @@ class SearchSettings(Settings):
     topic_weight : weight of the evidence that the recording gives of the words' topic.
     repetition : nats charged for each recent use of a word beyond what its frequency leads one to expect.
     common_bonus : nats that a word earns, times the chance that any 60 words of the training text hold it.
-    signal_share : share of the recording's amplitude that a text is asked to explain. A search that is asked
-        for all of it fits the noise, and lets each word claim the response to its neighbours.
+    signal_share : share of the recording's amplitude that a text is asked to explain, since a search that is
+        asked for all of a noisy one fits its noise. By default, the channel's `reliability`.
     word_share : share of the predicted number of words that is written.
     """
 
@@ -27,5 +27,5 @@ class SearchSettings(Settings):
     topic_weight: float = Field(0.9, ge=0)
     repetition: float = Field(0.25, ge=0)
     common_bonus: float = Field(0.4, ge=0)
-    signal_share: float = Field(0.5, gt=0, le=1)
+    signal_share: float | None = Field(None, gt=0, le=1)
     word_share: float = Field(0.9, gt=0, le=2)

@@ -46,7 +46,8 @@ def restore_model(
     fitted = settings["model"]
     if lm.revision != fitted["revision"]:
         raise InputError(
-            f"The weights were fitted to {fitted['name']} at revision {fitted['revision']}, but {lm.name} is at "
+            f"The weights were fitted to {fitted['name']} at revision {fitted['revision']}, but "
+            f"{lm.name} is at "
             f"{lm.revision}. Name a folder that holds the first as the model, or fit again."
         )
     saved = settings["space"]

@@ -114,7 +114,8 @@ def split_runs(subject: Subject) -> Split:
             training.append(list(whole.values()))
     if not training:
         raise InputError(
-            f"Subject {subject.name} has nothing to train on: every run is a test run or repeats the story of "
+            f"Subject {subject.name} has nothing to train on: every run is a test run or repeats "
+            f"the story of "
             "one. Mark a run with another story as train, or leave the split column empty."
         )
 

@@ -83,7 +83,8 @@ class Dataset:
         return [*(path for path in named if path), *(file for run in self.runs for file in run.files)]
 
     def subjects(self, spaces: Mapping[str, BrainSpace] | None = None) -> Iterator[Subject]:
-        """Loads and cleans each usable subject when it is asked for, over a fitted model's `spaces` if given."""
+        """Loads and cleans each usable subject when it is asked for, over a fitted model's `spaces` if
+        given."""
         self.left_out, self.warnings, self._lags = [], [], []
         for name in self.progress(self.names, "Subjects"):
             runs = [run for run in self.runs if run.subject == name]

@@ -72,7 +72,8 @@ def fastest_peer(X, Y, groups, new):
 
 def main(names=()):
     print(
-        "| Job | Fastest himalaya | himalaya | brainlm | Ratio | Same predictions |\n|---|---|---|---|---|---|"
+        "| Job | Fastest himalaya | himalaya | brainlm | Ratio | Same predictions "
+        "|\n|---|---|---|---|---|---|"
     )
     our_job(*simulate(3, 100, 10), False)
     choices = {}
