@@ -1,6 +1,6 @@
 """From a table of reading times to the result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ def fit_reading_times(
     given = [models] if isinstance(models, LanguageModel | str) else list(models)
     analysis = ReadingAnalysis(arrange_times(table, settings, text), settings)
     names = given or ([] if settings.surprisal else [DEFAULT_MODEL])
-    return analysis.run([LanguageModel(lm) if isinstance(lm, str) else lm for lm in names], cache, progress)
+    return analysis.run((LanguageModel(lm) if isinstance(lm, str) else lm for lm in names), cache, progress)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +71,13 @@ class ReadingAnalysis:
         self._reasons([])
 
     def run(
-        self, models: Sequence[LanguageModel], cache: Path | str | None = None, progress: Progress = silent
+        self, models: Iterable[LanguageModel], cache: Path | str | None = None, progress: Progress = silent
     ) -> ReadingResult:
         """The first of `models`, or else of the user's columns, gets the full analysis."""
         data, settings = self.data, self.settings
-        if settings.entropy and not models:
-            raise InputError("--entropy needs a language model. Name one with -m.")
         sources = [self._read(FeatureStore(lm, cache, progress)) for lm in models]
+        if settings.entropy and not sources:
+            raise InputError("--entropy needs a language model. Name one with -m.")
         sources += [_Source(name, values) for name, values in data.surprisals.items()]
         predictors = [self._predictors(source) for source in sources]
         reasons = self._reasons([values for columns in predictors for values in columns.values()])

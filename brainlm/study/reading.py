@@ -1,6 +1,7 @@
 """The analysis of reading times, from files to a results folder."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from pathlib import Path
 
 from brainlm.data.progress import Progress, silent
@@ -50,7 +51,8 @@ def run_reading_times(
     record = provenance([files, *models[:1], settings], lms, inputs, seed)
     simulated = is_simulated(files.table)
     with output_folder(out, "reading-times", record, OUTPUTS) as folder:
-        result = analysis.run(lms, progress=progress)
+        # Copies, so that each model's weights are freed once it has read the texts.
+        result = analysis.run(map(copy, lms), progress=progress)
         for name in TABLES:
             if len(table := getattr(result, name)):
                 write_table(folder / f"{name}.tsv", table)
