@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import datasets, decode, encode, fetch, models, reading, simulate, text
+from brainlm.cli import compare, datasets, decode, demo, encode, fetch, models, reading, simulate, text
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
@@ -14,8 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(encode.encode)
 app.command()(decode.decode)
+app.command()(compare.compare)
 app.command()(datasets.runs)
 app.command()(datasets.check)
 app.command()(reading.reading_times)

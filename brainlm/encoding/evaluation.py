@@ -11,6 +11,7 @@ from brainlm.encoding.layers import LayerSearch, batches_within, segment_scores
 from brainlm.encoding.problem import Problem
 from brainlm.encoding.results import SubjectResult, TimeCourse
 from brainlm.encoding.scoring import compare, noise_ceiling
+from brainlm.encoding.stretches import cut_scores
 
 
 def evaluate(
@@ -62,6 +63,7 @@ def evaluate(
                     len(segment.rows) for segment in (*problem.split.training, *problem.split.test)
                 ),
                 validation=problem.split.description,
+                stretches=cut_scores(problem, search.predictions, targets, regions),
                 time_course=_time_course(problem, search.predictions, subject, targets),
                 nulls=comparison.nulls,
                 exclusions=(

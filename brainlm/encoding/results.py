@@ -8,6 +8,7 @@ import pandas as pd
 from brainlm.data.run import Exclusion
 from brainlm.data.space import BrainSpace, Regions
 from brainlm.encoding.settings import EncodingSettings
+from brainlm.encoding.stretches import Stretches
 from brainlm.stats.nulls import ShiftNull
 
 
@@ -54,6 +55,7 @@ class SubjectResult:
     validation: str
     time_course: TimeCourse
     nulls: dict[str, ShiftNull]
+    stretches: Stretches
     exclusions: tuple[Exclusion, ...]
     parcels: tuple[BrainSpace, Regions] | None = None
 

@@ -33,6 +33,11 @@ class Section:
     html: str
 
 
+def titled(prefix: str, sections: Sequence[Section]) -> list[Section]:
+    """The sections of one analysis, for a page that holds several."""
+    return [Section(f"{prefix}: {section.title}", section.html) for section in sections]
+
+
 def number(value: Any, spec: str = ".3f") -> str:
     """A number as the page shows it. Missing is ``n/a``; the spec ``p`` suits p- and q-values."""
     if pd.isna(value):
