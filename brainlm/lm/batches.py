@@ -64,7 +64,7 @@ def padded(sequences: Sequence[Sequence[int]], device: torch.device, mask: bool 
     inputs = {"input_ids": torch.as_tensor(ids, device=device)}
     if mask:
         inputs["attention_mask"] = torch.as_tensor(real, device=device).long()
-    return Layout(inputs, [index * ids.shape[1] + np.arange(n) for index, n in enumerate(lengths)])
+    return Layout(inputs, [index * lengths.max() + np.arange(n) for index, n in enumerate(lengths)])
 
 
 def packed(sequences: Sequence[list[int]], device: torch.device, dtype: torch.dtype) -> Layout:

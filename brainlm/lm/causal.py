@@ -9,8 +9,10 @@ from brainlm.data.errors import InputError
 from brainlm.lm import batches
 from brainlm.lm.left_to_right import LeftToRight
 from brainlm.lm.memories import KeyValuePool, Rereading
+from brainlm.lm.network import Network
 from brainlm.lm.prefixes import PrefixTree
 from brainlm.lm.sources import Source
+from brainlm.lm.tokens import Tokenizer
 from brainlm.lm.transformer import Transformer
 
 _MESSAGE = "MESSAGE"
@@ -20,6 +22,8 @@ class Causal(Transformer, LeftToRight):
     """With the option "chat", each window is the start of a user's message in the model's own template."""
 
     kind = "AutoModelForCausalLM"
+    network: Network
+    tokenizer: Tokenizer
 
     def __init__(self, source: Source, device: str | None, dtype: str) -> None:
         super().__init__(source, device, dtype)
@@ -28,7 +32,7 @@ class Causal(Transformer, LeftToRight):
 
     def _bos(self) -> list[int]:
         tokenizer = self.tokenizer.pretrained
-        stated = [tokenizer.bos_token_id, getattr(self.network.model.config, "bos_token_id", None)]
+        stated: list = [tokenizer.bos_token_id, getattr(self.network.model.config, "bos_token_id", None)]
         return [token for token in stated if token in tokenizer.all_special_ids][:1]
 
     def _chat_prefix(self) -> list[int]:

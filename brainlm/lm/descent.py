@@ -77,7 +77,7 @@ def _pieces(texts: Sequence[np.ndarray], random: np.random.Generator) -> np.ndar
     """(n_pieces, _PIECE) shuffled stretches of the texts, cut at new places each time and padded with -1."""
     pieces = []
     for words in texts:
-        cuts = np.arange(random.integers(1, _PIECE + 1), len(words), _PIECE) if len(words) > _PIECE else []
+        cuts = range(random.integers(1, _PIECE + 1) if len(words) > _PIECE else _PIECE, len(words), _PIECE)
         pieces += np.split(words, cuts)
     padded = np.full((len(pieces), _PIECE), -1)
     for row, piece in zip(padded, pieces, strict=True):
@@ -93,7 +93,7 @@ def _backward(network: WordNetwork, targets: Tensor) -> None:
     ids = targets.roll(1, dims=1).clamp_min(0)
     ids[:, 0] = network.n_vocabulary
     real = targets >= 0
-    hidden, weight = network(ids)[-1][real], network.head_weight
+    hidden, weight = network.projection(network(ids)[-1][real]), network.head_weight
     with torch.no_grad():
         error = linear(hidden, weight, network.bias).softmax(1)
         error[torch.arange(len(error)), targets[real]] -= 1

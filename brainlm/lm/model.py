@@ -4,18 +4,21 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
 from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.progress import Progress, silent
+from brainlm.io.cache import digest
 from brainlm.lm.family import Analysis, Family, Request, Words
 from brainlm.lm.sources import FAMILIES, find
 from brainlm.lm.windows import ACTIVATION_CONTEXT, LEFT_ONLY_CONTEXT, LONGEST_DEFAULT_CONTEXT
 from brainlm.lm.words import usual_case
 
 if TYPE_CHECKING:
+    from brainlm.lm.inside import Inside
+    from brainlm.lm.left_to_right import LeftToRight
     from brainlm.lm.prefixes import PrefixTree
 
 DEFAULT_MODEL = "openai-community/gpt2"
@@ -92,13 +95,13 @@ class LanguageModel:
         """Whether the model predicts words at all. Word vectors do not."""
         return self._kind.predicts is not None
 
-    def comparable(self, other: "LanguageModel") -> bool:
-        """Whether it is fair to compare the two models' bits per word, or perplexities, on one text.
-
-        Both must be left-to-right, and either spell out any word or share one closed vocabulary.
-        """
-        vocabularies = [set(lm._source.settings.get("vocabulary", ())) for lm in (self, other)]
-        return self.left_to_right and other.left_to_right and vocabularies[0] == vocabularies[1]
+    @property
+    def surprisal_scale(self) -> str | None:
+        """Bits per word, or perplexities, can be compared fairly only between models for which this is equal."""
+        vocabulary = sorted(self._source.settings.get("vocabulary", ()))
+        if not self.left_to_right:
+            return f"pseudo-surprisal of {self.name}" if self.has_surprisal else None
+        return f"{len(vocabulary):,} words ({digest(vocabulary)[:6]})" if vocabulary else "any word"
 
     @cached_property
     def _family(self) -> Family:
@@ -207,6 +210,44 @@ class LanguageModel:
         """(n_words,) whether each word is outside the vocabulary. Byte-level tokenizers know every word."""
         words = _checked(words)
         return self._family.unknown(words or ["a"])[: len(words)]
+
+    def class_surprisal(
+        self, texts: Sequence[Words], classes: np.ndarray, context: int | None = None
+    ) -> list[np.ndarray]:
+        """(n_words,) bits for each text, of each word's class. `classes` numbers those of all tokens."""
+        texts = [_checked(words) for words in texts]
+        filled = [words or ["a"] for words in texts]
+        bits = self.inside().class_surprisal(filled, classes, self._contexts(context, False)[1])
+        return [values[: len(words)] for values, words in zip(bits, texts, strict=True)]
+
+    def heads(
+        self, texts: Sequence[Words], layers: Sequence[int] = (), context: int | None = None
+    ) -> Iterator[Analysis]:
+        """For each text, what the attention heads do at each word: see `Inside.heads`. Layers start at 1."""
+        inside, context = self.inside(), self._contexts(context, False)[0]
+        for group in _groups([_checked(words) for words in texts], _GROUP // max(4, len(layers))):
+            read = inside.heads([words or ["a"] for words in group], layers, context)
+            for words, outputs in zip(group, read, strict=True):
+                yield {name: values[: len(words)] for name, values in outputs.items()}
+
+    def attention(self, words: Words) -> np.ndarray:
+        """(n_layers, n_heads, n_words, 1 + n_words): each word's attention to BOS, then to each word."""
+        return self.inside().attention(_checked(words))
+
+    def inside(self) -> "Inside":
+        """The reader of token classes and attention heads."""
+        from brainlm.lm.inside import Inside
+
+        self.require_network()
+        return Inside(cast("LeftToRight", self._family))
+
+    def require_network(self) -> None:
+        """Refuses a model that has no lens, token classes or heads to look at, without loading it."""
+        if not (self.left_to_right and self.layers):
+            raise InputError(
+                f"The lens, the levels of surprisal and the attention features need a left-to-right network, "
+                f"and {self.name} is not one. Choose a model such as {DEFAULT_MODEL}."
+            )
 
     def prefix_tree(self, layer: int | None, context: int | None = None) -> "PrefixTree":
         """A reader for beam search, which gives `layer` in the same windows as `activations` does.

@@ -50,7 +50,8 @@ class KneserNey:
             distinct, number = np.unique(numbers[-1] * (n_vocabulary + 1) + earlier, return_inverse=True)
             keys.append(distinct)
             numbers.append(number)
-        arrays, events = {}, np.arange(len(words))
+        arrays: dict[str, np.ndarray] = {}
+        events = np.arange(len(words))
         for k in reversed(range(order)):
             grams, firsts, counts = np.unique(
                 numbers[k][events] * n_vocabulary + words[events], return_index=True, return_counts=True

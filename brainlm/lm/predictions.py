@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_N_LOGITS = 2**23 - 2**18
+# Logits at a time. Larger arrays are fetched afresh from the system at each step, which costs a tenth more.
+_N_LOGITS = 2**22
 
 
 @torch.inference_mode()

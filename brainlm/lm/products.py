@@ -1,6 +1,8 @@
 """Runs a loaded network's own layers on faster kernels. The function that it computes stays the same."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,24 +42,31 @@ class _PackedLinear:
         return torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self.bias, after, [], self.gelu or "")
 
 
-def accelerate(model: nn.Module) -> None:
+def _linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    return partial(linear, weight=weight, bias=bias)
+
+
+def accelerate(model: Any) -> None:
     """Sends every linear layer through oneDNN where that is faster, and computes GELU in one step."""
-    packs = _packs(model)
+    product, head = _PackedLinear if _packs(model) else _linear, model.get_output_embeddings()
     for module in model.modules():
         kind = type(module).__name__
         if type(module) is nn.Linear or kind == "Conv1D":
             weight, bias = module.get_parameter("weight"), getattr(module, "bias", None)
             matrix = weight.T if kind == "Conv1D" else weight
-            module.forward = (
-                _PackedLinear(matrix, bias) if packs else partial(linear, weight=matrix, bias=bias)
-            )
+            if module is head and weight.dtype != torch.float32:
+                # Logits are large and differ little, so rounding them would move surprisal most of all.
+                exact = product(matrix.float(), None if bias is None else bias.float())
+                module.forward = lambda inputs, exact=exact: exact(inputs.float())
+            else:
+                module.forward = product(matrix, bias)
         elif kind in _GELUS:
             module.forward = partial(nn.functional.gelu, approximate=_GELUS[kind])
     for module in model.modules():
         if names := _FUSABLE.get(type(module).__name__):
-            product, activation = (getattr(module, name) for name in names)
-            if isinstance(product.forward, _PackedLinear) and type(activation).__name__ in _GELUS:
-                product.forward.gelu = _GELUS[type(activation).__name__]
+            first, activation = (getattr(module, name) for name in names)
+            if isinstance(first.forward, _PackedLinear) and type(activation).__name__ in _GELUS:
+                first.forward.gelu = _GELUS[type(activation).__name__]
                 activation.forward = lambda values: values
 
 

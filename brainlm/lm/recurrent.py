@@ -29,8 +29,9 @@ class WordNetwork(nn.Module):
         nn.init.normal_(self.embedding.weight, std=0.1 if n_layers else 0.01)
         self.blocks = nn.ModuleList(nn.LSTM(n_units, n_units, batch_first=True) for _ in range(n_layers))
         self.dropout = nn.Dropout(dropout)
-        # An LSTM's head is its embedding, which small corpora need. Without one, that would force symmetry.
-        self.head = None if n_layers else nn.Parameter(0.01 * torch.randn(n_vocabulary, n_units))
+        # The head is the embedding again, so that a word learns from what precedes it and what follows it.
+        # Without an LSTM between the two, a word would predict just what predicts it.
+        self.projection = nn.Identity() if n_layers else nn.Linear(n_units, n_units, bias=False)
         self.bias = nn.Parameter(torch.zeros(n_vocabulary))
 
     @property
@@ -44,7 +45,7 @@ class WordNetwork(nn.Module):
     @property
     def head_weight(self) -> Tensor:
         """(n_vocabulary, n_units)."""
-        return self.embedding.weight[:-1] if self.head is None else self.head
+        return self.embedding.weight[:-1]
 
     def forward(self, ids: Tensor, depth: int | None = None) -> list[Tensor]:
         """Layers 0 to `depth`, each (n_rows, n_words, n_units)."""
@@ -60,7 +61,7 @@ class WordNetwork(nn.Module):
 
     @torch.inference_mode()
     def logits(self, hidden: Tensor) -> Tensor:
-        return linear(hidden, self.head_weight, self.bias).float()
+        return linear(self.projection(hidden), self.head_weight, self.bias).float()
 
 
 class Recurrent(LeftToRight):

@@ -95,7 +95,7 @@ class VectorFile(_Static):
         try:
             vector = np.array([float(field) for field in line.split()[1:]], dtype=np.float32)
         except ValueError:
-            vector = np.empty(0)
+            vector = np.empty(0, dtype=np.float32)
         if not len(vector) or len(vector) != (self._n_units or len(vector)) or not np.isfinite(vector).all():
             raise InputError(
                 f"{self._path}, line {number}: expected a word and {self._n_units or 'its'} numbers, as in a "

@@ -86,10 +86,8 @@ def test_the_written_out_gradient_is_that_of_the_cross_entropy(n_layers):
     torch.manual_seed(0)
     network = WordNetwork(7, 5, n_layers)
     descent._backward(network, torch.tensor([[1, 2, 3], [4, 0, -1]]))
-    logits = (
-        network(torch.tensor([[7, 1, 2], [7, 4, 0]]))[-1].flatten(0, 1)[:5] @ network.head_weight.T
-        + network.bias
-    )
+    hidden = network(torch.tensor([[7, 1, 2], [7, 4, 0]]))[-1].flatten(0, 1)[:5]
+    logits = network.projection(hidden) @ network.head_weight.T + network.bias
     loss = torch.nn.functional.cross_entropy(logits, torch.tensor([1, 2, 3, 4, 0]))
     for weight, expected in zip(
         network.parameters(), torch.autograd.grad(loss, network.parameters()), strict=True
@@ -112,9 +110,9 @@ def test_unknown_words_are_counted_and_only_shared_vocabularies_are_comparable(n
     ngram, lstm, gpt2, llama, bert = (
         LanguageModel(named(k)) for k in ("ngram", "lstm", "gpt2", "llama", "bert")
     )
-    assert ngram.comparable(lstm)
-    assert gpt2.comparable(llama)
-    assert not any([lm.comparable(ngram), ngram.comparable(gpt2), gpt2.comparable(bert)])
+    assert ngram.surprisal_scale == lstm.surprisal_scale
+    assert gpt2.surprisal_scale == llama.surprisal_scale
+    assert len({each.surprisal_scale for each in (lm, ngram, gpt2, bert)}) == 4
 
 
 def test_too_little_text_is_refused():
