@@ -97,7 +97,7 @@ class LanguageModel:
 
     @property
     def surprisal_scale(self) -> str | None:
-        """Bits per word, or perplexities, can be compared fairly only between models for which this is equal."""
+        """Bits per word, or perplexities, compare fairly only between models for which this is equal."""
         vocabulary = sorted(self._source.settings.get("vocabulary", ()))
         if not self.left_to_right:
             return f"pseudo-surprisal of {self.name}" if self.has_surprisal else None
