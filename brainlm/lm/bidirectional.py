@@ -13,10 +13,10 @@ from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress
 from brainlm.lm import batches
 from brainlm.lm.family import BITS, Analysis, Request, Words
-from brainlm.lm.network import within_memory
 from brainlm.lm.predictions import likeliest, summarise
 from brainlm.lm.tokens import Tokens
 from brainlm.lm.transformer import Transformer
+from brainlm.ridge.products import within_memory
 
 
 @dataclass(frozen=True)

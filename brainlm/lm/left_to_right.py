@@ -11,11 +11,12 @@ from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress
 from brainlm.lm import batches
 from brainlm.lm.family import BITS, Analysis, Family, Request, Words
-from brainlm.lm.network import Layered, within_memory
+from brainlm.lm.network import Layered
 from brainlm.lm.predictions import likeliest, summarise
 from brainlm.lm.sources import Source
 from brainlm.lm.tokens import Speller, Tokens
 from brainlm.lm.windows import Windows
+from brainlm.ridge.products import within_memory
 
 # The columns of a prediction, in nats.
 _TOKEN, _ENTROPY, _BOUNDARY, _OPENING = range(4)

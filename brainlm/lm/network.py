@@ -1,17 +1,14 @@
 """Reads a transformer's layers, and applies its output head, each without running the rest."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from brainlm.data.errors import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Head(Protocol):
@@ -127,24 +124,3 @@ def find_blocks(model: nn.Module, n_blocks: int, name: str) -> list[nn.Module]:
             f"Model {name} has no plain stack of {n_blocks} blocks to read. Choose another model."
         )
     return list(max(lists, key=lambda each: sum(weight.numel() for weight in each.parameters())))
-
-
-def within_memory(work: Callable[[Sequence[T]], R], batch: Sequence[T]) -> Iterator[R]:
-    """The results of `work` on the batch, which is halved for as long as the device runs out of memory."""
-    try:
-        results = [work(batch)]
-    except torch.OutOfMemoryError as error:
-        if len(batch) == 1:
-            raise InputError(
-                "The device ran out of memory on a single window. "
-                "Use a shorter --context, --dtype bfloat16 or --device cpu."
-            ) from error
-        results = []
-    if results:
-        yield results[0]
-        return
-    # Outside the handler, whose traceback keeps the failed batch's tensors alive.
-    torch.cuda.empty_cache()
-    middle = len(batch) // 2
-    yield from within_memory(work, batch[:middle])
-    yield from within_memory(work, batch[middle:])

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 
 from brainlm.lm import batches
-from brainlm.lm.network import within_memory
 from brainlm.lm.sources import find_transformer
-from brainlm.ridge.products import choose_device
+from brainlm.ridge.products import choose_device, within_memory
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 

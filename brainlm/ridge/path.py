@@ -67,8 +67,8 @@ class RidgePath:
         if features.numel() <= _FLOAT64_SIZE or n_nuisance:
             features = features.double()
         self.nested = nested
-        self._rows = block_slices(sizes)
-        features, fixed, self._rotations = _compress(features, fixed.to(features.dtype), self._rows)
+        self.rows = block_slices(sizes)
+        features, fixed, self._rotations = _compress(features, fixed.to(features.dtype), self.rows)
         width = features.shape[1] + fixed.shape[1]
         sizes = [size if turn is None else width for size, turn in zip(sizes, self._rotations, strict=True)]
         self._blocks = block_slices(sizes)
@@ -158,18 +158,21 @@ class RidgePath:
         return torch.cat(predictions)
 
     def weights(self, targets: Tensor, choice: Tensor) -> tuple[Tensor, Tensor]:
-        """The fit to all rows: (n_features, n_targets) and (n_fixed, n_targets). `choice` is (n_targets,)."""
+        """The fit to all rows, for the features and for the fixed columns that are no nuisance.
+
+        They are (n_features, n_targets) and (n_fixed - n_nuisance, n_targets). `choice` is (n_targets,).
+        """
         values, _ = self._rotate(targets)
         parts = self._parts
         projected = matmul(parts.components.T, values).mul_(self._inverse_eigenvalues.T[:, choice])
         weights = matmul(parts.loadings, projected)
-        return weights, parts.fixed_inverse @ values - parts.overlap @ weights
+        return weights, (parts.fixed_inverse @ values - parts.overlap @ weights)[self._nuisance.shape[1] :]
 
     def _rotate(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Targets in the compressed rows, and (n_blocks, n_targets) squares that those rows cannot reach."""
         targets = targets.to(self.dtype)
-        outside = targets.new_zeros(len(self._rows), targets.shape[1], dtype=torch.float64)
-        blocks = [targets[rows] for rows in self._rows]
+        outside = targets.new_zeros(len(self.rows), targets.shape[1], dtype=torch.float64)
+        blocks = [targets[rows] for rows in self.rows]
         for index, rotation in enumerate(self._rotations):
             if rotation is not None:
                 whole, blocks[index] = blocks[index], matmul(rotation.T.to(self.dtype), blocks[index])

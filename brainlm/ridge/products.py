@@ -1,9 +1,15 @@
-"""Matrix products at the processor's full speed, and the choice of device."""
+"""Matrix products at the processor's full speed, the choice of device, and work within its memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from brainlm.data.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # Below this many multiplications, handing the operands to oneDNN costs more than it saves.
 _SMALL = 2**22
@@ -60,3 +66,24 @@ def lower_gram(rows: Tensor) -> Tensor:
             last = first + 512
             gram[first:last, :last] += linear(chunk[first:last], chunk[:last])
     return gram
+
+
+def within_memory(work: Callable[[Sequence[T]], R], batch: Sequence[T]) -> Iterator[R]:
+    """The results of `work` on the batch, which is halved for as long as the device runs out of memory."""
+    try:
+        results = [work(batch)]
+    except torch.OutOfMemoryError as error:
+        if len(batch) == 1:
+            raise InputError(
+                "The device ran out of memory on the smallest batch. Use --device cpu or, for the language "
+                "model, a shorter --context or --dtype bfloat16."
+            ) from error
+        results = []
+    if results:
+        yield results[0]
+        return
+    # Outside the handler, whose traceback keeps the failed batch's tensors alive.
+    torch.cuda.empty_cache()
+    middle = len(batch) // 2
+    yield from within_memory(work, batch[:middle])
+    yield from within_memory(work, batch[middle:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Literal
 
@@ -10,7 +11,8 @@ import torch
 
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Matrix, ReadableMatrix
-from brainlm.ridge.path import RidgePath, block_slices
+from brainlm.ridge.path import RidgePath
+from brainlm.ridge.products import within_memory
 
 _BATCH_BYTES = 2**30
 _MAX_BATCH = 1024
@@ -97,35 +99,56 @@ def fit_ridge(
     for shares, batch in progress(steps, "Fitting targets"):
         if batch.start == 0:
             scale = torch.as_tensor(np.repeat(np.sqrt(shares), bands)).to(design)
-            used = scale > 0
-            scaled = design if len(bands) == 1 else design[:, used] * scale[used]
-            path = None  # Frees the last decomposition before the next is made.
-            path = RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance)
-        assert path is not None
-        values = _tensor(targets[:, batch], device)
-        least, choice = path.losses(values).min(dim=1)
-        better = least.cpu().numpy() < fit.losses[:, batch]
-        np.copyto(fit.losses[:, batch], least.cpu().numpy(), where=better)
-
-        improved = np.flatnonzero(better[-1])
-        subset = slice(None) if better[-1].all() else torch.as_tensor(improved, device=values.device)
-        if len(improved):
-            penalised, unpenalised_weights = path.weights(values[:, subset], choice[-1, subset])
-            if len(bands) > 1:
-                kept, penalised = penalised, penalised.new_zeros(len(scale), len(improved))
-                penalised[used] = kept * scale[used, None]
-            weights = torch.cat([penalised, unpenalised_weights[n_nuisance:]]).cpu().numpy()
-            _update(fit.weights, slice(None), batch, better[-1], weights)
+            scaled = design if len(bands) == 1 else design[:, scale > 0] * scale[scale > 0]
+            improve = None  # Frees the last decomposition before the next is made.
             with np.errstate(divide="ignore"):
-                fit.alphas[:, batch.start + improved] = (
-                    alphas[choice[-1, subset].cpu().numpy()] / shares[:, None]
-                )
-        if fit.held_out is not None and better.any():
-            folds = np.arange(len(sizes)) if nested else np.full(len(sizes), -1)
-            predictions = path.held_out(values, choice[folds]).cpu().numpy()
-            for rows, wanted in zip(block_slices(sizes), better[folds], strict=True):
-                _update(fit.held_out, rows, batch, wanted, predictions[rows][:, wanted])
+                penalties = alphas / shares[:, None]
+            improve = partial(
+                _improve,
+                fit,
+                RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance),
+                scale,
+                penalties,
+                targets,
+            )
+        assert improve is not None
+        list(within_memory(improve, range(batch.start, batch.stop)))
     return fit
+
+
+def _improve(
+    fit: RidgeFit,
+    path: RidgePath,
+    scale: torch.Tensor,
+    penalties: np.ndarray,
+    targets: ReadableMatrix,
+    columns: Sequence[int],
+) -> None:
+    """Takes one candidate's results into `fit`, for the consecutive `columns` and folds where they are better.
+
+    `scale` (n_features,) is what the features were multiplied by, and `penalties` is (n_bands, n_alphas).
+    """
+    batch = slice(columns[0], columns[-1] + 1)
+    values = _tensor(targets[:, batch], scale.device)
+    least, choice = path.losses(values).min(dim=1)
+    better = least.cpu().numpy() < fit.losses[:, batch]
+    if better[-1].any():
+        improved = slice(None) if better[-1].all() else torch.as_tensor(better[-1], device=values.device)
+        penalised, unpenalised = path.weights(values[:, improved], choice[-1, improved])
+        if len(penalties) > 1:
+            used, penalised = penalised, penalised.new_zeros(len(scale), penalised.shape[1])
+            penalised[scale > 0] = used * scale[scale > 0, None]
+        _update(
+            fit.weights, slice(None), batch, better[-1], torch.cat([penalised, unpenalised]).cpu().numpy()
+        )
+        fit.alphas[:, batch][:, better[-1]] = penalties[:, choice[-1, improved].cpu().numpy()]
+    if fit.held_out is not None and better.any():
+        folds = list(range(len(path.rows))) if path.nested else [-1] * len(path.rows)
+        predictions = path.held_out(values, choice[folds]).cpu().numpy()
+        for rows, wanted in zip(path.rows, better[folds], strict=True):
+            _update(fit.held_out, rows, batch, wanted, predictions[rows][:, wanted])
+    # Last, so that a batch that ran out of memory can be tried again.
+    np.copyto(fit.losses[:, batch], least.cpu().numpy(), where=better)
 
 
 def _tensor(array: np.ndarray, device: torch.device | None) -> torch.Tensor:

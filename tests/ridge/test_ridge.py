@@ -160,6 +160,24 @@ def test_a_control_confined_to_one_block_is_refused():
         fit_ridge(X, fixed, Y, [20] * 3, ALPHAS)
 
 
+def test_batches_shrink_when_the_device_runs_out_of_memory(monkeypatch):
+    X, Y = problem(60, 5)
+    expected, held_out = (
+        fit_ridge(X, np.ones((60, 1)), Y, [20] * 3, ALPHAS, held_out="nested"),
+        RidgePath.held_out,
+    )
+
+    def limited(path, targets, choice):
+        if targets.shape[1] > 4:
+            raise torch.OutOfMemoryError
+        return held_out(path, targets, choice)
+
+    monkeypatch.setattr(RidgePath, "held_out", limited)
+    fit = fit_ridge(X, np.ones((60, 1)), Y, [20] * 3, ALPHAS, held_out="nested")
+    np.testing.assert_allclose(fit.held_out, expected.held_out)
+    np.testing.assert_array_equal(fit.alphas, expected.alphas)
+
+
 def test_fast_products_equal_plain_ones():
     torch.manual_seed(0)
     left, right = torch.randn(700, 300), torch.randn(300, 400)
