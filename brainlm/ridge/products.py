@@ -44,7 +44,10 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 def matmul(left: Tensor, right: Tensor) -> Tensor:
     """``left @ right`` for (m, k) and (k, n)."""
-    # oneDNN is fast on a matrix or its transpose, and very slow on any other strides.
+    # oneDNN copies a transposed left operand, but not a right one.
+    if not left.is_contiguous() and left.T.is_contiguous() and left.numel() > 2 * right.numel():
+        return linear(right.T.contiguous(), left).T.contiguous()
+    # It is very slow on any other strides.
     if not (right.is_contiguous() or right.T.is_contiguous()):
         right = right.contiguous()
     return linear(left, right.T)

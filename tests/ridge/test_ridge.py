@@ -181,6 +181,12 @@ def test_batches_shrink_when_the_device_runs_out_of_memory(monkeypatch):
 def test_fast_products_equal_plain_ones():
     torch.manual_seed(0)
     left, right = torch.randn(700, 300), torch.randn(300, 400)
-    for a, b in [(left, right), (left, right[:, ::2]), (right.T, left.T), (left[:, :200], right[:200, 50:])]:
+    for a, b in [
+        (left, right),
+        (left, right[:, ::2]),
+        (right.T, left.T),
+        (right.T, left.T[:, :90]),
+        (left[:, :200], right[:200, 50:]),
+    ]:
         torch.testing.assert_close(matmul(a, b), a @ b, atol=1e-3, rtol=0)
     torch.testing.assert_close(lower_gram(left).tril(), (left @ left.T).tril(), atol=1e-3, rtol=0)
