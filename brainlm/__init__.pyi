@@ -1,11 +1,14 @@
 from .data.errors import InputError as InputError
 from .data.run import Run as Run
 from .data.transcript import Transcript as Transcript
+from .data.trials import Trials as Trials
 from .decoding.decoder import TextDecoder as TextDecoder
+from .decoding.trial_decoder import TrialDecoder as TrialDecoder
 from .encoding.model import EncodingModel as EncodingModel
 from .io.atlases import read_atlas as read_atlas
 from .io.runs import read_runs as read_runs
 from .io.transcripts import read_transcript as read_transcript
+from .io.trials import read_trials as read_trials
 from .lm.model import LanguageModel as LanguageModel
 from .lm.probes import minimal_pairs as minimal_pairs
 from .lm.probes import word_similarity as word_similarity
@@ -21,3 +24,4 @@ from .study.saving import load_decoder as load_decoder
 from .study.saving import load_model as load_model
 from .study.saving import save_model as save_model
 from .study.training import train_model as train_model
+from .study.run import run_study as run_study

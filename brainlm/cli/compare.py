@@ -25,6 +25,7 @@ def compare(
     high_pass: opt.HighPass = None,
     features: opt.Features = None,
     controls: opt.Controls = None,
+    pooling: opt.Pooling = None,
     hrf: opt.Hrf = False,
     delays: opt.Delays = None,
     seed: opt.Seed = 0,

@@ -23,6 +23,10 @@ def decode(
     embedder: Annotated[
         str | None, Option(help="Text encoder that scores meaning (default all-MiniLM-L6-v2), or 'words'.")
     ] = None,
+    describe: Annotated[
+        bool | None,
+        Option("--describe/--no-describe", help="For trials: write descriptions, or only rank texts."),
+    ] = None,
     model: opt.Model = opt.DEFAULT_MODEL,
     layers: opt.Layers = None,
     context: opt.Context = None,
@@ -37,6 +41,7 @@ def decode(
     confound_strategy: opt.ConfoundStrategy = None,
     detrend: opt.Detrend = True,
     high_pass: opt.HighPass = None,
+    pooling: opt.Pooling = None,
     hrf: opt.Hrf = False,
     delays: opt.Delays = None,
     vocabulary: Annotated[

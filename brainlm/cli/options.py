@@ -105,11 +105,38 @@ Controls = Annotated[
     str | None,
     Option(help="More controls, beside word rate, length and frequency.", rich_help_panel=_DESIGN),
 ]
+Pooling = Annotated[
+    str | None,
+    Option(
+        help="For trials: last or mean over a text's words (default: chosen on training data).",
+        rich_help_panel=_DESIGN,
+    ),
+]
 Hrf = Annotated[
     bool, Option("--hrf", help="Use the canonical HRF in place of delays.", rich_help_panel=_DESIGN)
 ]
 Delays = Annotated[
     str | None, Option(help="Delays in seconds (default about 2,4,6,8).", rich_help_panel=_DESIGN)
+]
+
+_MEANING = "Interpretation"
+Analyses = Annotated[
+    str | None,
+    Option(help="Any of predictability,context,forecast,lens,heads,phrases.", rich_help_panel=_MEANING),
+]
+Predictor = Annotated[
+    str | None,
+    Option(help="What predictability gives the signed effect of (default surprisal).", rich_help_panel=_MEANING),
+]
+Contexts = Annotated[
+    str | None, Option(help="Windows that context tries (default 2,4,8,16,32,96).", rich_help_panel=_MEANING)
+]
+Distances = Annotated[
+    str | None, Option(help="Words ahead that forecast tries (default 1,2,4,8,16).", rich_help_panel=_MEANING)
+]
+WordClasses = Annotated[
+    str | None,
+    Option(help="Column of parts of speech for syntax and semantics; by default a tagger's.", rich_help_panel=_MEANING),
 ]
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from brainlm.cli import options as opt
 from brainlm.cli.console import progress_bars, say
+from brainlm.data.errors import InputError
 
 # Not the model that the other commands fit by default: finding a model's own activations would be too easy.
 SOURCE_MODEL = "EleutherAI/pythia-70m"
@@ -18,6 +19,9 @@ def simulate(
         Argument(help="Two or more plain texts, the last for testing. By default the sample's stories."),
     ] = None,
     out: opt.OutFolder = Path("brainlm-simulated"),
+    pictures: Annotated[
+        bool, Option("--pictures", help="Simulate responses to captioned pictures, in place of stories.")
+    ] = False,
     model: opt.Model = SOURCE_MODEL,
     device: opt.Device = None,
     n_subjects: Annotated[int | None, Option(help="Number of subjects (default 2).")] = None,
@@ -34,9 +38,17 @@ def simulate(
     given = dict(locals())
     from brainlm.simulation.settings import SimulationSettings
     from brainlm.study.model import ModelSettings
+    from brainlm.study.pictures import run_simulate_pictures
     from brainlm.study.simulate import run_simulate
 
     source, settings = opt.settings_from(ModelSettings, given), opt.settings_from(SimulationSettings, given)
+    if pictures and (texts or tr or voxel_size):
+        raise InputError(
+            "--pictures makes its own captions and responses. Drop the texts, --tr and --voxel-size."
+        )
     with progress_bars() as progress:
-        run_simulate(source, settings, out, texts or (), progress)
+        if pictures:
+            run_simulate_pictures(source, settings, out)
+        else:
+            run_simulate(source, settings, out, texts or (), progress)
     say(f"Simulated runs: {out / 'runs.tsv'}. What was planted: {out / 'truth.json'}")

@@ -6,8 +6,10 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from brainlm.data.errors import InputError
 from brainlm.data.space import BrainSpace, Regions
 from brainlm.data.transcript import Transcript
+from brainlm.data.trials import Events, Trials
 
 
 class ReadableMatrix(Protocol):
@@ -43,6 +45,10 @@ class Run:
     files : every file that the run was read from, for checksums.
     notes : what the readers changed or inferred, as sentences for the report.
     localiser : (space.n_targets,) responses in a separate experiment, by which regions are narrowed.
+    trials : in place of a transcript. Each row is then one trial's response, and `times` count the trials.
+    events : when the `trials` were shown, if the rows are still volumes.
+    estimated : whether the rows are responses that were estimated from such volumes.
+    described : whether the transcript was made of timed descriptions, so that it can score but not fit.
     """
 
     name: str
@@ -62,6 +68,10 @@ class Run:
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     localiser: np.ndarray | None = None
+    trials: Trials | None = None
+    events: Events | None = None
+    estimated: bool = False
+    described: bool = False
 
     @classmethod
     def from_array(
@@ -71,6 +81,25 @@ class Run:
         n_volumes, n_targets = bold.shape
         space = BrainSpace("columns", (n_targets,), np.arange(n_targets), names=names)
         return cls(name, lambda: bold, space, n_volumes, tr, **fields)
+
+    @classmethod
+    def from_trials(
+        cls, name: str, bold: np.ndarray, trials: Trials, names: tuple[str, ...] | None = None, **fields: Any
+    ) -> "Run":
+        """A run from (n_trials, n_targets) responses in memory."""
+        if len(bold) != len(trials):
+            raise InputError(f"Run {name} has {len(bold)} responses but {len(trials)} trials. Give one each.")
+        return cls.from_array(name, bold, 1.0, names, start=1.0, trials=trials, **fields)
+
+    @property
+    def tested(self) -> bool:
+        """Whether the run, or any of its trials, is marked `test`."""
+        return "test" in (self.trial_splits or [self.split])
+
+    @property
+    def trial_splits(self) -> list[str]:
+        """For each trial "train", "test" or "": its own split, or else the run's."""
+        return [own or self.split or "" for own in (self.trials.splits if self.trials else ())]
 
     @property
     def times(self) -> np.ndarray:
@@ -129,3 +158,8 @@ class Subject:
     regions: Regions
     exclusions: tuple[Exclusion, ...] = ()
     parcels: tuple[BrainSpace, Regions] | None = None
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether each row is the response to one trial, and not a volume."""
+        return self.runs[0].run.trials is not None

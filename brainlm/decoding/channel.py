@@ -57,7 +57,11 @@ def select_columns(matrix: ReadableMatrix, columns: np.ndarray) -> np.ndarray:
 
 
 def fit_channel(
-    recorded: np.ndarray, predicted: np.ndarray, weights: np.ndarray, follows: np.ndarray
+    recorded: np.ndarray,
+    predicted: np.ndarray,
+    weights: np.ndarray,
+    follows: np.ndarray,
+    n_directions: int = MAX_DIRECTIONS,
 ) -> tuple[Channel, np.ndarray]:
     """The channel, and the (n_columns, n_directions) weights that predict its directions.
 
@@ -66,7 +70,7 @@ def fit_channel(
     """
     factor = _noise_factor(torch.from_numpy(recorded - predicted))
     whitened = torch.linalg.solve_triangular(factor, torch.from_numpy(predicted).T, upper=False)
-    directions = leading_directions(whitened.T, MAX_DIRECTIONS)
+    directions = leading_directions(whitened.T, min(n_directions, MAX_DIRECTIONS))
     filters = torch.linalg.solve_triangular(factor.T, directions, upper=True).numpy()
     recorded, predicted = recorded @ filters, predicted @ filters
     # Shrinkage leaves some correlation. Among so few directions it can be estimated and removed.

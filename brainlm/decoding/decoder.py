@@ -1,9 +1,7 @@
 """The decoder: from a recording to words."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +9,17 @@ import torch
 from torch import Tensor
 
 from brainlm.data.errors import InputError
-from brainlm.data.progress import Progress, silent
 from brainlm.data.run import CleanRun, Run, Subject
-from brainlm.data.space import BrainSpace
 from brainlm.data.transcript import Transcript
 from brainlm.decoding.backward import moments, told_span, word_times
-from brainlm.decoding.channel import select_columns, temporal_whitener
+from brainlm.decoding.base import Decoder
+from brainlm.decoding.channel import temporal_whitener
 from brainlm.decoding.confidence import agreement, confidence, stretches
 from brainlm.decoding.likelihood import IncrementalLikelihood, Recording
 from brainlm.decoding.prior import Prior, sample_texts
 from brainlm.decoding.search import Hypothesis, beam_search
-from brainlm.decoding.settings import SearchSettings
-from brainlm.decoding.training import MAX_TARGETS, Trained, response_matrix, train, training_runs
-from brainlm.encoding.model import EncodingModel
+from brainlm.decoding.training import Trained, response_matrix, train, training_runs
 from brainlm.features.resampling import response_weights
-from brainlm.lm.model import LanguageModel
 from brainlm.lm.prefixes import Extension
 from brainlm.ridge.products import matmul
 
@@ -57,7 +51,7 @@ class Decoded:
         return " ".join(self.words["word"])
 
 
-class TextDecoder:
+class TextDecoder(Decoder):
     """Decodes one subject's recordings by a beam search over p(words) and p(BOLD | words).
 
     Parameters
@@ -73,44 +67,16 @@ class TextDecoder:
     trained_: Trained
     noise_agreement_: float
 
-    def __init__(
-        self,
-        lm: LanguageModel | str,
-        *,
-        vocabulary: Sequence[str] | None = None,
-        max_targets: int = MAX_TARGETS,
-        cache: Path | str | None = None,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> None:
-        self.settings = SearchSettings(
-            **{name: settings.pop(name) for name in SearchSettings.model_fields if name in settings}
-        )
-        self.encoder = EncodingModel(lm, cache=cache, progress=progress, **settings)
-        self.lm, self.vocabulary, self.max_targets, self.progress = (
-            self.encoder.lm,
-            vocabulary,
-            max_targets,
-            progress,
-        )
-        self.lm.require_left_to_right()
-        chosen = self.encoder.settings
-        if chosen.controls or chosen.features != (("activations",) if self.lm.layers else ("surprisal",)):
-            raise InputError(
-                "The decoder chooses its own features and controls, since it must compute them for any text."
-            )
-
     def fit(self, subject: Subject) -> Self:
         """Fits on the runs that have a transcript and are not marked `test`."""
+        if subject.has_trials:
+            raise InputError(
+                f"Subject {subject.name} has one response per trial. Decode it with TrialDecoder."
+            )
         self.trained_ = train(self.encoder, training_runs(subject), self.vocabulary, self.max_targets)
         self.encoder.readout_ = self.trained_.readout
         self.noise_agreement_ = self.search_noise()
         return self
-
-    @property
-    def space(self) -> BrainSpace:
-        """The targets that a run must have."""
-        return self.trained_.readout.space
 
     def search_noise(self) -> float:
         """How well the best text fits a recording that holds no response to words; see `confidence`."""
@@ -144,15 +110,6 @@ class TextDecoder:
         tree = self.lm.prefix_tree(self.trained_.readout.layer, self.encoder.settings.context)
         return Prior(tree, self.trained_.lexicon, self.settings)
 
-    def _bold(self, run: CleanRun) -> np.ndarray:
-        readout = self.trained_.readout
-        if run.bold.shape[1] != readout.space.n_targets:
-            raise InputError(
-                f"{run.run.source} has {run.bold.shape[1]} usable targets, but the decoder was fitted to "
-                f"{readout.space.n_targets}. Prepare it with space=decoder.space."
-            )
-        return select_columns(run.bold, self.trained_.selected)
-
     def _recording(self, run: CleanRun, values: np.ndarray) -> Recording:
         autocorrelation = self.trained_.channel.autocorrelation ** (run.run.tr / self.trained_.readout.tr)
         return Recording.of(values, temporal_whitener(run.volumes, autocorrelation), run.nuisance)
@@ -184,8 +141,9 @@ class TextDecoder:
         )
 
         def respond(words: Tensor, read: Extension) -> Tensor:
-            features = read.activations if self.lm.layers else -read.log_probability[:, None] / np.log(2)
-            return fixed[words] + matmul(features - mean, matrix).view(len(words), *fixed.shape[1:])
+            return fixed[words] + matmul(self._features(read) - mean, matrix).view(
+                len(words), *fixed.shape[1:]
+            )
 
         weights = response_weights(times, run.times, readout.tr, readout.delays)
         likelihood = IncrementalLikelihood(recording, weights, tensor(lexicon.expected))

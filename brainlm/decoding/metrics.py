@@ -22,13 +22,25 @@ def spoken_words(words: Sequence[str]) -> list[str]:
 
 def word_error_rate(reference: Sequence[str], decoded: Sequence[str]) -> float:
     """Substitutions, insertions and deletions per word of the reference."""
-    numbers = np.unique([*reference, *decoded], return_inverse=True)[1]
-    truth, columns = numbers[: len(reference)], np.arange(len(reference) + 1)
-    distances = columns
-    for word in numbers[len(reference) :]:
-        steps = np.append(distances[0] + 1, np.minimum(distances[1:] + 1, distances[:-1] + (truth != word)))
-        distances = np.minimum.accumulate(steps - columns) + columns
-    return distances[-1] / len(reference)
+    return word_error_rates([reference], [decoded])[0, 0]
+
+
+def word_error_rates(references: Sequence[Sequence[str]], texts: Sequence[Sequence[str]]) -> np.ndarray:
+    """(n_texts, n_references) `word_error_rate` of every pair."""
+    numbers = {word: number for number, word in enumerate({word for each in references for word in each})}
+    lengths = np.array([len(each) for each in references])
+    truth, columns = np.full((len(references), lengths.max()), -1), np.arange(lengths.max() + 1)
+    for row, reference in zip(truth, references, strict=True):
+        row[: len(reference)] = [numbers[word] for word in reference]
+    rates = []
+    for text in texts:
+        distances = np.tile(columns, (len(references), 1))
+        for word in text:
+            steps = distances + 1
+            steps[:, 1:] = np.minimum(steps[:, 1:], distances[:, :-1] + (truth != numbers.get(word, -1)))
+            distances = np.minimum.accumulate(steps - columns, axis=1) + columns
+        rates.append(distances[np.arange(len(references)), lengths] / lengths)
+    return np.array(rates)
 
 
 def unigram_precision(reference: Sequence[str], decoded: Sequence[str]) -> float:

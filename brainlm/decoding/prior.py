@@ -39,10 +39,16 @@ class Prior:
     """Scores words after texts. A text is a node of `tree` and its (RECENT_WORDS,) last words, latest
     first."""
 
-    def __init__(self, tree: PrefixTree, lexicon: Lexicon, settings: SearchSettings) -> None:
+    likeliest = LIKELIEST
+
+    def __init__(
+        self, tree: PrefixTree, lexicon: Lexicon, settings: SearchSettings, lengths: np.ndarray | None = None
+    ) -> None:
+        """`lengths` cut the words heard into texts that each begin afresh."""
         self.tree, self.words, self._settings = tree, lexicon.words, settings
         n_words = len(lexicon.words)
-        self._trigram = KneserNey.fit([lexicon.heard], 3, n_words + 1)
+        texts = [lexicon.heard] if lengths is None else np.split(lexicon.heard, np.cumsum(lengths)[:-1])
+        self._trigram = KneserNey.fit(texts, 3, n_words + 1)
         self._first_tokens, self._first = tree.first_tokens(lexicon.words).unique(return_inverse=True)
         self.device = self._first.device
         counts = (
@@ -75,7 +81,9 @@ class Prior:
 
     def scores(self, model: Tensor, trigram: Tensor) -> Tensor:
         """The prior's part of the objective, in weighted nats."""
-        return self._settings.prior_weight * self.probabilities(model, trigram).log().clamp(-60, LIKELIEST)
+        return self._settings.prior_weight * self.probabilities(model, trigram).log().clamp(
+            -60, self.likeliest
+        )
 
     def usage_scores(self, recent: Tensor) -> Tensor:
         """(n_texts, n_words) nats: up for common words; down for those overused of late, or a repeated

@@ -29,3 +29,17 @@ class SearchSettings(Settings):
     common_bonus: float = Field(0.4, ge=0)
     signal_share: float | None = Field(None, gt=0, le=1)
     word_share: float = Field(0.9, gt=0, le=2)
+
+
+class TrialSearchSettings(SearchSettings):
+    """How a decoder of trials searches. The defaults were chosen on held-out training trials.
+
+    A trial has no word rate or running topic, so `word_share` and `topic_weight` cannot be set.
+    """
+
+    prior_weight: float = Field(1.0, ge=0)
+    adaptation: float = Field(0.9, ge=0, le=1)
+    topic_weight: float = Field(0, ge=0, le=0)
+    repetition: float = Field(0.25, ge=0)
+    common_bonus: float = Field(0, ge=0)
+    word_share: float = Field(1, ge=1, le=1)

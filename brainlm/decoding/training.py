@@ -9,9 +9,9 @@ import torch
 from brainlm.data.errors import InputError
 from brainlm.data.run import Subject
 from brainlm.decoding.backward import BackwardModel, fit_backward
-from brainlm.decoding.channel import Channel, fit_channel, select_columns
+from brainlm.decoding.channel import MAX_DIRECTIONS, Channel, fit_channel, select_columns
 from brainlm.decoding.lexicon import Lexicon, choose_words, mean_responses, whitened_embeddings, word_numbers
-from brainlm.encoding.model import EncodingModel, Readout
+from brainlm.encoding.model import EncodingModel, Readout, make_readout
 from brainlm.encoding.problem import Problem
 from brainlm.encoding.splits import split_runs
 from brainlm.features.catalogue import CONTROLS, FEATURES
@@ -23,24 +23,29 @@ _NOISE_SECONDS = 90.0
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
-    """A decoder's fitted parts.
+class Fitted:
+    """The fitted parts of any decoder.
 
     Attributes
     ----------
     readout : the encoding model, whose weights are those of the channel's directions.
     selected : (n_selected,) increasing positions of the targets that are used, within the readout's space.
-    stories : the words of each training story.
     noise : (n_volumes, n_selected) a short stretch of held-out residuals.
     """
 
     readout: Readout
     selected: np.ndarray
     channel: Channel
-    backward: BackwardModel
     lexicon: Lexicon
-    stories: tuple[tuple[str, ...], ...]
     noise: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Fitted):
+    """Those of a decoder of stories. `stories` are the words of each training story."""
+
+    backward: BackwardModel
+    stories: tuple[tuple[str, ...], ...]
 
     @property
     def feature(self) -> str:
@@ -72,36 +77,36 @@ def training_runs(subject: Subject) -> Subject:
     )
 
 
-def train(
-    encoder: EncodingModel, subject: Subject, vocabulary: Sequence[str] | None, max_targets: int
-) -> Trained:
-    """Fits on every run of `subject`."""
-    stimuli = [Stimulus.of(run.run) for run in subject.runs]
-    words = choose_words([stimulus.transcript.words for stimulus in stimuli], vocabulary)
+def fit_directions(
+    encoder: EncodingModel, subject: Subject, max_targets: int, n_directions: int = MAX_DIRECTIONS
+) -> tuple[Problem, Readout, np.ndarray, Channel, np.ndarray]:
+    """The problem, the `readout`, `selected` and `channel` of `Fitted`, and all held-out residuals."""
     problem, search, _ = encoder.search([subject], scored=False)
     [fit], segments = search.fits, problem.split.training
     scores = search.scores[fit.layer].mean(axis=0)
     selected = np.sort(np.argsort(-scores, kind="stable")[: min(max_targets, max(1, np.sum(scores > 0)))])
     recorded, predicted = (select_columns(each, selected) for each in (problem.recorded, fit.predictions))
     follows = np.concatenate(
-        [np.diff(subject.runs[each.run].volumes[each.rows], prepend=-2) == 1 for each in segments]
+        [np.diff(problem.runs[each.run].volumes[each.rows], prepend=-2) == 1 for each in segments]
+    ) & (not subject.has_trials)
+    channel, weights = fit_channel(
+        recorded, predicted, select_columns(fit.ridge.weights, selected), follows, n_directions
     )
-    channel, weights = fit_channel(recorded, predicted, select_columns(fit.ridge.weights, selected), follows)
-    stretch = slice(round(_NOISE_SECONDS / problem.designer.tr))
-    noise = recorded[stretch] - predicted[stretch]
-    del recorded, predicted
+    readout = replace(
+        make_readout(subject, problem, fit, slice(0)), weights=weights, alphas=fit.ridge.alphas[:, selected]
+    )
+    return problem, readout, selected, channel, np.subtract(recorded, predicted, out=recorded)
 
-    designer = problem.designer
-    readout = Readout(
-        subject.name,
-        subject.space,
-        fit.layer,
-        designer.tr,
-        designer.delays,
-        fit.scalers,
-        weights,
-        fit.ridge.alphas[:, selected],
-    )
+
+def train(
+    encoder: EncodingModel, subject: Subject, vocabulary: Sequence[str] | None, max_targets: int
+) -> Trained:
+    """Fits on every run of `subject`."""
+    stimuli = [Stimulus.of(run.run) for run in subject.runs]
+    words = choose_words([stimulus.transcript.words for stimulus in stimuli], vocabulary)
+    problem, readout, selected, channel, residuals = fit_directions(encoder, subject, max_targets)
+    noise = residuals[: round(_NOISE_SECONDS / readout.tr)].copy()
+    del residuals
     lexicon = _lexicon(encoder, problem, readout, stimuli, words)
     topics = np.pad(lexicon.topics, ((0, 1), (0, 0)))
     backward = fit_backward(
@@ -112,8 +117,26 @@ def train(
     )
     if not backward.rate > 0:
         raise InputError(f"Most training runs of subject {subject.name} have no words. Check their timing.")
-    stories = tuple(dict.fromkeys(segment.story for segment in segments))
-    return Trained(readout, selected, channel, backward, lexicon, stories, noise)
+    stories = tuple(dict.fromkeys(segment.story for segment in problem.split.training))
+    return Trained(readout, selected, channel, lexicon, noise, backward, stories)
+
+
+def word_topics(encoder: EncodingModel, words: tuple[str, ...], heard: np.ndarray) -> np.ndarray:
+    """The `topics` of a `Lexicon`. A model without activations has none."""
+    if not encoder.lm.layers:
+        return np.zeros((len(words), 0), dtype=np.float32)
+    return whitened_embeddings(
+        encoder.lm.embeddings(words), np.bincount(heard, minlength=len(words))[: len(words)]
+    )
+
+
+def control_responses(encoder: EncodingModel, readout: Readout, words: tuple[str, ...]) -> np.ndarray:
+    """(n_words, n_delays * n_directions) each word's response through the controls."""
+    fixed = np.zeros((len(words), response_matrix(readout, CONTROLS[0]).shape[1]), dtype=np.float32)
+    for name in CONTROLS:
+        [values] = FEATURES[name].compute(encoder.source, [words])
+        fixed += readout.scalers[name](values[:, None]) @ response_matrix(readout, name)
+    return fixed
 
 
 def _lexicon(
@@ -126,20 +149,13 @@ def _lexicon(
     feature, scaler = next(iter(readout.scalers.items()))
     told = list({tuple(stimulus.transcript.words): stimulus for stimulus in stimuli}.values())
     heard = word_numbers(words, [word for stimulus in told for word in stimulus.transcript.words])
-    topics = np.zeros((len(words), 0), dtype=np.float32)
-    if encoder.lm.layers:
-        topics = whitened_embeddings(
-            encoder.lm.embeddings(words), np.bincount(heard, minlength=len(words))[: len(words)]
-        )
+    topics = word_topics(encoder, words, heard)
     matrix = torch.from_numpy(response_matrix(readout, feature))
     responses = [
         matmul(torch.from_numpy(scaler(values)).float(), matrix).numpy()
         for values in problem.designer.values(feature, told, readout.layer)
     ]
-    fixed = np.zeros((len(words), matrix.shape[1]), dtype=np.float32)
-    for name in CONTROLS:
-        [values] = FEATURES[name].compute(encoder.source, [words])
-        fixed += readout.scalers[name](values[:, None]) @ response_matrix(readout, name)
+    fixed = control_responses(encoder, readout, words)
     expected = fixed + mean_responses(heard, np.concatenate(responses), topics)
     shape = (len(words), -1, readout.weights.shape[1])
     return Lexicon(words, heard, fixed.reshape(shape), expected.reshape(shape), topics)

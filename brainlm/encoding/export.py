@@ -19,7 +19,7 @@ def export_model(model: EncodingModel, readout: Readout) -> Exported:
     space = readout.space
     settings = {
         "model": {"name": model.lm.name, "dtype": model.lm.dtype, "revision": model.lm.revision},
-        "encoding": model.settings.model_dump(mode="json"),
+        "encoding": model.settings.model_dump(mode="json", exclude=None if readout.pooling else {"pooling"}),
         "subject": readout.subject,
         "layer": readout.layer,
         "tr": readout.tr,
@@ -33,6 +33,8 @@ def export_model(model: EncodingModel, readout: Readout) -> Exported:
             "geometry": space.geometry,
         },
     }
+    if readout.pooling:
+        settings["pooling"] = readout.pooling
     arrays = {"weights": readout.weights, "alphas": readout.alphas, "targets": space.indices}
     for band, scaler in enumerate(readout.scalers.values()):
         arrays |= {f"mean_{band}": scaler.mean, f"scale_{band}": scaler.scale}
@@ -70,5 +72,6 @@ def restore_model(
         },
         weights=arrays["weights"],
         alphas=arrays["alphas"],
+        pooling=settings.get("pooling"),
     )
     return model

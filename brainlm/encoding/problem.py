@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
-from scipy.linalg import orth
+from scipy.linalg import block_diag, orth
 
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
-from brainlm.data.run import CleanRun, Matrix, ReadableMatrix
+from brainlm.data.run import CleanRun, Matrix, ReadableMatrix, Run
 from brainlm.encoding.splits import Segment, Split
-from brainlm.features.design import Designer, Scaler, Stimulus, is_centred, is_layered
+from brainlm.encoding.trials import kept_trials
+from brainlm.features.design import Designer, Scaler, is_centred, is_layered
+from brainlm.features.pooling import Pooling, TrialDesigner
 from brainlm.io.scratch import scratch_matrix
 from brainlm.ridge.path import block_slices
 from brainlm.ridge.products import matmul
@@ -43,17 +45,22 @@ class Fit:
     ----------
     scalers : for the features and then the controls, in the order of the weights. The intercept is last.
     predictions : (n_volumes, n_targets) held out, for the split's scored segments.
+    pooling : for trials, how a text's words became one row.
     """
 
     layer: int | None
     scalers: dict[str, Scaler]
     ridge: RidgeFit
     predictions: Matrix
+    pooling: Pooling | None = None
 
 
 class Problem:
     """Runs, their split and their controls. With `scored=False`, held-out predictions of the training data
-    use the final penalties: they then describe the noise, but are no longer a fair score."""
+    use the final penalties: they then describe the noise, but are no longer a fair score.
+
+    For trials, each fit chooses among `poolings` as it does among penalties.
+    """
 
     def __init__(
         self,
@@ -64,21 +71,49 @@ class Problem:
         device: torch.device,
         progress: Progress = silent,
         scored: bool = True,
+        poolings: Sequence[Pooling] = (),
     ) -> None:
         self.runs, self.split, self.designer, self.progress = runs, split, designer, progress
-        self.controls = tuple(controls)
+        self.controls, self._poolings = tuple(controls), tuple(poolings)
         self.recorded: ReadableMatrix = Rows(runs, split.scored)
         self.scored_rows = block_slices([len(segment.rows) for segment in split.scored])
         self._device = device
         self._held_out: Literal["nested", "plain"] = "nested" if scored else "plain"
         self._segments = (*split.training, *split.test)
         self._n_training = sum(split.fold_sizes)
-        self._nuisance = _shared_nuisance(runs, split.training)
-        self._unlayered: dict[str, tuple[Scaler, np.ndarray]] = {}
+        self._nuisance = _shared_nuisance(runs, split)
+        self._unlayered: dict[tuple[str, Pooling | None], tuple[Scaler, np.ndarray]] = {}
 
-    def fit(self, features: Sequence[str], layer: int | None = None) -> Fit:
-        """Fits each feature with its own penalty, and the controls with none."""
-        bands = {name: self.band(name, layer) for name in (*features, *self.controls)}
+    def fit(self, features: Sequence[str], layer: int | None = None, banded: bool = True) -> Fit:
+        """Fits each feature with its own penalty, or unless `banded` with one, and the controls with none."""
+        fits = [
+            self.fit_pooled(features, layer, each, banded)
+            for each in self._poolings[: None if features else 1] or [None]
+        ]
+        # The last row of losses is for all training data. Any other chooses for the fold that it leaves out.
+        *by_fold, overall = np.argmin([fit.ridge.losses.sum(axis=1) for fit in fits], axis=0)
+        best = fits[overall]
+        for fold, (choice, rows) in enumerate(zip(by_fold, self.scored_rows, strict=False)):
+            if choice != overall:
+                best.ridge.losses[fold] = fits[choice].ridge.losses[fold]
+                for batch in target_batches(best.predictions.shape[1]):
+                    best.predictions[rows, batch] = fits[choice].predictions[rows, batch]
+        return best
+
+    @property
+    def scored_texts(self) -> list[tuple[str, ...]]:
+        """The words of each story or trial that is held out."""
+        trials, segments = self.runs[0].run.trials, self.split.scored
+        if trials is None:
+            return list(dict.fromkeys(segment.story for segment in segments))
+        return list(dict.fromkeys(tuple(trials.texts[row].split()) for each in segments for row in each.rows))
+
+    def fit_pooled(
+        self, features: Sequence[str], layer: int | None, pooling: Pooling | None, banded: bool = True
+    ) -> Fit:
+        """`fit` with one pooling, or with None for stories."""
+        bands = {name: self.band(name, layer, pooling) for name in features}
+        bands |= {name: self.band(name, layer, pooling and "mean") for name in self.controls}
         parts = [bands[name][1] for name in features]
         n_rows = sum(len(segment.rows) for segment in self._segments)
         design = parts[0] if len(parts) == 1 else np.hstack([np.zeros((n_rows, 0), "f4"), *parts])
@@ -90,7 +125,7 @@ class Problem:
             Rows(self.runs, self.split.training),
             self.split.fold_sizes,
             ALPHAS if features else ALPHAS[:1],
-            bands=[part.shape[1] for part in parts],
+            bands=[part.shape[1] for part in parts] if banded else None,
             n_nuisance=self._nuisance.shape[1],
             held_out=(self._held_out if features else "plain") if self.split.rotating else None,
             device=self._device,
@@ -100,22 +135,28 @@ class Problem:
         predictions = ridge.held_out
         if predictions is None:
             predictions = apply_weights(np.hstack([design[test], fixed[test]]), ridge.weights)
-        return Fit(layer, {name: band[0] for name, band in bands.items()}, ridge, predictions)
+        return Fit(layer, {name: band[0] for name, band in bands.items()}, ridge, predictions, pooling)
 
-    def band(self, name: str, layer: int | None) -> tuple[Scaler, np.ndarray]:
+    def band(self, name: str, layer: int | None, pooling: Pooling | None = None) -> tuple[Scaler, np.ndarray]:
         """A feature's scaler, from the training runs, and its cleaned columns: training rows, then test."""
-        if name in self._unlayered:
-            return self._unlayered[name]
+        if (name, pooling) in self._unlayered:
+            return self._unlayered[name, pooling]
+        designer = TrialDesigner.of(self.designer.source, pooling) if pooling else self.designer
         used = list(dict.fromkeys(segment.run for segment in self._segments))
-        stimuli = {run: Stimulus.of(self.runs[run].run) for run in used}
-        values = dict(zip(used, self.designer.values(name, list(stimuli.values()), layer), strict=True))
-        trained = dict.fromkeys(segment.run for segment in self.split.training)
-        scaler = Scaler.fit([values[run] for run in trained], is_centred(name))
+        values = dict(
+            zip(used, designer.run_values(name, [self.runs[k].run for k in used], layer), strict=True)
+        )
+        if isinstance(designer, TrialDesigner):
+            trained = [values[segment.run][segment.rows] for segment in self.split.training]
+        else:
+            trained = [values[run] for run in dict.fromkeys(segment.run for segment in self.split.training)]
+        scaler = Scaler.fit(trained, is_centred(name) or isinstance(designer, TrialDesigner))
+        del trained
         places = block_slices([len(segment.rows) for segment in self._segments])
         width = len(scaler.mean) * len(self.designer.delays or [0])
         design = np.empty((places[-1].stop, width), dtype=np.float32)
         for run in used:
-            columns = self.designer.columns(name, stimuli[run], scaler(values.pop(run)))
+            columns = designer.run_columns(name, self.runs[run].run, scaler(values.pop(run)))
             columns = self.runs[run].without_nuisance(columns[self.runs[run].volumes])
             for segment, place in zip(self._segments, places, strict=True):
                 if segment.run == run:
@@ -131,21 +172,36 @@ class Problem:
         design /= spread
         band = replace(scaler, scale=scaler.scale / spread), design
         if not is_layered(name):
-            self._unlayered[name] = band
+            self._unlayered[name, pooling] = band
         return band
 
 
-def _shared_nuisance(runs: Sequence[CleanRun], segments: Sequence[Segment]) -> np.ndarray:
-    """An orthonormal basis, over the rows of `segments`, of the nuisance signals of runs cut into blocks."""
+def _shared_nuisance(runs: Sequence[CleanRun], split: Split) -> np.ndarray:
+    """An orthonormal basis, over the training rows, of the nuisance signals that span several blocks."""
+    segments = split.training
     owner = np.concatenate([np.full(len(segment.rows), segment.run) for segment in segments])
     rows = np.concatenate([segment.rows for segment in segments])
     bases = [np.zeros((len(rows), 0), dtype=np.float32)]
     for run, n_blocks in Counter(segment.run for segment in segments).items():
         if n_blocks > 1:
-            own = orth(runs[run].nuisance[rows[owner == run]].astype(float), rcond=1e-5)
+            nuisance = runs[run].nuisance
+            reach = sum(
+                nuisance[each.rows].any(axis=0) for each in (*segments, *split.test) if each.run == run
+            )
+            own = orth(nuisance[rows[owner == run]][:, np.greater(reach, 1)].astype(float), rcond=1e-5)
             bases.append(np.zeros((len(rows), own.shape[1])))
             bases[-1][owner == run] = own
     return np.hstack(bases)
+
+
+def join_trials(runs: Sequence[CleanRun]) -> CleanRun:
+    """Runs of trials as one, so that a fold can take trials from any. Each keeps its own nuisance signals."""
+    trials = kept_trials(runs)
+    bold = Rows(runs, [Segment(number, np.arange(len(run.volumes)), ()) for number, run in enumerate(runs)])
+    run = Run("trials", lambda: bold[:, :], runs[0].run.space, len(trials), 1.0, 1.0, trials=trials)
+    return CleanRun(
+        run, np.arange(len(trials)), cast(Matrix, bold), block_diag(*(run.nuisance for run in runs))
+    )
 
 
 def apply_weights(design: np.ndarray, weights: ReadableMatrix) -> Matrix:

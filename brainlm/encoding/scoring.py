@@ -1,12 +1,13 @@
 """Held-out predictions against the recording and against a baseline, per target and per region."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from brainlm.data.run import ReadableMatrix
 from brainlm.data.space import Regions
+from brainlm.encoding.flips import ALL_TRIALS, N_DRAWS, SignFlips
 from brainlm.encoding.layers import batches_within
 from brainlm.encoding.problem import Problem, Rows
 from brainlm.stats.nulls import ShiftCurve, ShiftNull, shift_p_values, shifted_scores
@@ -36,12 +37,14 @@ def compare(
     # When folds rotate, each is predicted from the others' test data. Their scores are then correlated in
     # pairs, which doubles the variance of their mean.
     widening = 2**0.5 if problem.split.rotating else 1.0
+    flips = SignFlips(problem.runs[0], segments) if problem.runs[0].run.trials else None
+    if flips:
+        shapes = [(ALL_TRIALS, 1.0, N_DRAWS)]
+    else:
+        shapes = [(each.stimulus, problem.runs[each.run].run.tr, len(each.rows)) for each in segments]
     region_nulls = {
         score: [
-            ShiftCurve(
-                each.stimulus, problem.runs[each.run].run.tr, np.zeros((len(each.rows), len(regions.names)))
-            )
-            for each in segments
+            ShiftCurve(key, step, np.zeros((n_draws, len(regions.names)))) for key, step, n_draws in shapes
         ]
         for score in TESTS
     }
@@ -49,8 +52,8 @@ def compare(
     for batch in batches_within(targets):
         own = slice(batch.start - targets.start, batch.stop - targets.start)
         signals = problem.recorded[:, batch], predictions[:, batch], baseline[:, batch]
-        scores, nulls = [], {score: list[ShiftCurve]() for score in TESTS}
-        for index, (segment, rows) in enumerate(zip(segments, problem.scored_rows, strict=True)):
+        scores, draws = [], [flips.scores(*signals)] if flips else []
+        for segment, rows in zip(segments, problem.scored_rows, strict=True):
             recorded, full, base = (signal[rows].astype(float) for signal in signals)
             scores.append(
                 [
@@ -59,13 +62,18 @@ def compare(
                     for each in (full, base)
                 ]
             )
-            run = problem.runs[segment.run]
-            for score, values in zip(
-                TESTS, shifted_scores(recorded, full, base, run.nuisance[segment.rows]), strict=True
-            ):
-                values = (widening * values - (widening - 1) * values.mean(axis=0)) / len(segments)
-                nulls[score].append(ShiftCurve(segment.stimulus, run.run.tr, values))
-                region_nulls[score][index].values[:] += regions.mean(values, own)
+            if not flips:
+                draws.append(
+                    shifted_scores(recorded, full, base, problem.runs[segment.run].nuisance[segment.rows])
+                )
+        nulls = {score: list[ShiftCurve]() for score in TESTS}
+        for column, score in enumerate(TESTS):
+            for curve, each in zip(region_nulls[score], draws, strict=True):
+                values = (widening * each[column] - (widening - 1) * each[column].mean(axis=0)) / len(
+                    segments
+                )
+                nulls[score].append(replace(curve, values=values))
+                curve.values[:] += regions.mean(values, own)
         r, r_base, r2, r2_base = np.mean(scores, axis=0)
         table = pd.DataFrame(
             {"r": r, "r_baseline": r_base, "r_gain": r - r_base, "r2": r2, "r2_gain": r2 - r2_base}

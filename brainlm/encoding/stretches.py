@@ -6,12 +6,17 @@ import numpy as np
 
 from brainlm.data.run import ReadableMatrix
 from brainlm.data.space import Regions
+from brainlm.data.trials import Trials
 from brainlm.encoding.layers import batches_within
 from brainlm.encoding.problem import Problem
+from brainlm.encoding.splits import Segment
+from brainlm.encoding.trials import Links, text_key
 from brainlm.stats.paired import correlation_terms
 
 # Long enough that neighbouring stretches are nearly independent.
 STRETCH_VOLUMES = 20
+
+Place = tuple[tuple[str, ...], int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,32 +31,53 @@ class Stretches:
     """
 
     texts: tuple[tuple[str, ...], ...]
-    places: tuple[tuple[tuple[str, ...], int, int], ...]
+    places: tuple[Place, ...]
     parts: np.ndarray
     sizes: np.ndarray
     rotating: bool
 
 
 def cut_scores(problem: Problem, predictions: ReadableMatrix, targets: slice, regions: Regions) -> Stretches:
-    """Splits the regions' r. A short TR gives stretches more volumes, so that they still last 40 s."""
+    """Splits the regions' r."""
     segments = problem.split.scored
-    length = STRETCH_VOLUMES * max(1, 2 / problem.designer.tr)
-    counts = [max(1, int(len(each.rows) / length)) for each in segments]
-    parts = np.zeros((sum(counts), len(regions.names)))
+    links = Links.of(trials) if (trials := problem.runs[0].run.trials) else None
+    cuts = [
+        _clusters(trials, links, each) if trials and links else _in_time(problem, each) for each in segments
+    ]
+    parts = np.zeros((sum(map(len, cuts)), len(regions.names)))
     for batch in batches_within(targets):
         recorded, predicted = problem.recorded[:, batch], predictions[:, batch]
-        sums = [
-            stretch.sum(axis=0)
-            for rows, count in zip(problem.scored_rows, counts, strict=True)
-            for stretch in np.array_split(correlation_terms(recorded[rows], predicted[rows]), count)
-        ]
+        sums = []
+        for rows, cut in zip(problem.scored_rows, cuts, strict=True):
+            terms = correlation_terms(recorded[rows], predicted[rows])
+            sums += [terms[stretch].sum(axis=0) for stretch in cut.values()]
         parts += regions.mean(np.array(sums), slice(batch.start - targets.start, batch.stop - targets.start))
     return Stretches(
-        texts=tuple(dict.fromkeys(segment.story for segment in segments)),
-        places=tuple(
-            (*each.stimulus, k) for each, count in zip(segments, counts, strict=True) for k in range(count)
-        ),
+        texts=tuple(problem.scored_texts),
+        places=tuple(place for cut in cuts for place in cut),
         parts=parts / len(segments),
-        sizes=1 / np.repeat(counts, counts),
+        sizes=np.array(
+            [
+                len(rows) / len(each.rows)
+                for each, cut in zip(segments, cuts, strict=True)
+                for rows in cut.values()
+            ]
+        ),
         rotating=problem.split.rotating,
     )
+
+
+def _in_time(problem: Problem, segment: Segment) -> dict[Place, np.ndarray]:
+    """Each stretch's positions in the segment. A short TR gives it more volumes, so that it lasts 40 s."""
+    count = max(1, int(len(segment.rows) / (STRETCH_VOLUMES * max(1, 2 / problem.designer.tr))))
+    stretches = np.array_split(np.arange(len(segment.rows)), count)
+    return {(*segment.stimulus, k): stretch for k, stretch in enumerate(stretches)}
+
+
+def _clusters(trials: Trials, links: Links, segment: Segment) -> dict[Place, np.ndarray]:
+    """Trials that share a text, picture or group are one draw. Its name is a text, which subjects share."""
+    clusters = links.clusters[segment.rows]
+    members = [np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters)]
+    return {
+        ((min(text_key(trials.texts[row]) for row in segment.rows[each]),), 0, 0): each for each in members
+    }

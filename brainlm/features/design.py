@@ -25,24 +25,33 @@ class Stimulus:
     def of(cls, run: Run) -> "Stimulus":
         if run.transcript is None:
             raise InputError(f"{run.source}: run {run.name!r} has no transcript, so it has no design.")
+        if run.described:
+            raise InputError(
+                f"{run.transcript.source} times whole sentences, not words, so it can only score a decoded "
+                "run. Align it word by word, or name it under `events` for one response per sentence."
+            )
         return cls(run.transcript, run.times, run.regressors)
 
     def own_values(self, name: str) -> np.ndarray | None:
         """The user's regressor of this name, per volume or per word. None for a built-in feature."""
-        if name in FEATURES:
-            return None
-        own = {**self.transcript.columns, **self.regressors}
-        source = self.transcript.source
-        if name not in own:
-            raise InputError(f"{source}: {unknown_choice('feature', name, [*FEATURES, *own])}")
-        if name in self.regressors and name in self.transcript.columns:
-            raise InputError(
-                f"{source}: {name!r} is both a column here and a regressor of the run. Rename one."
-            )
-        values = np.asarray(own[name])
-        if values.dtype.kind not in "fiub" or np.isinf(values).any():
-            raise InputError(f"{source}: column {name!r} must hold finite numbers or n/a to be a regressor.")
-        return values.astype(float)
+        return own_values(name, self.transcript.columns, self.regressors, self.transcript.source)
+
+
+def own_values(
+    name: str, columns: Mapping[str, np.ndarray], regressors: Mapping[str, np.ndarray], source: str
+) -> np.ndarray | None:
+    """The column of `source`, or the run's regressor, with this name. None for a built-in feature."""
+    if name in FEATURES:
+        return None
+    own = {**columns, **regressors}
+    if name not in own:
+        raise InputError(f"{source}: {unknown_choice('feature', name, [*FEATURES, *own])}")
+    if name in regressors and name in columns:
+        raise InputError(f"{source}: {name!r} is both a column here and a regressor of the run. Rename one.")
+    values = np.asarray(own[name])
+    if values.dtype.kind not in "fiub" or np.isinf(values).any():
+        raise InputError(f"{source}: column {name!r} must hold finite numbers or n/a to be a regressor.")
+    return values.astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +92,20 @@ class Designer:
     tr: float
     delays: tuple[float, ...] | None
 
+    def run_values(self, name: str, runs: Sequence[Run], layer: int | None) -> list[np.ndarray]:
+        """`values` of what was shown in each run."""
+        return self.values(name, [Stimulus.of(run) for run in runs], layer)
+
+    def run_columns(self, name: str, run: Run, values: np.ndarray) -> np.ndarray:
+        """`columns` at a run's volumes."""
+        return self.columns(name, Stimulus.of(run), values)
+
     def values(self, name: str, stimuli: Sequence[Stimulus], layer: int | None) -> list[np.ndarray]:
         """A feature before resampling: (n_events, n_units) for each stimulus."""
         if name in FEATURES:
             feature, texts = FEATURES[name], [stimulus.transcript.words for stimulus in stimuli]
-            values = feature.compute(self.source, texts, *([layer] if feature.layered else []))
+            source = self.source.knowing([stimulus.transcript for stimulus in stimuli])
+            values = feature.compute(source, texts, *([layer] if feature.layered else []))
         else:
             values = [np.asarray(stimulus.own_values(name)) for stimulus in stimuli]
         return [each[:, None] if each.ndim == 1 else each for each in values]

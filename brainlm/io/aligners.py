@@ -8,7 +8,7 @@ import numpy as np
 
 from brainlm.data.errors import InputError, unknown_choice
 from brainlm.io.files import read_json, read_text, reading
-from brainlm.io.tables import UNNAMED, find_column, numbers, read_table
+from brainlm.io.tables import find_column, numbers, other_columns, read_table
 
 WORD_NAMES = ("word", "words", "token", "text")
 ONSET_NAMES = ("onset", "word onset", "onsets", "onset time", "start", "start time", "begin", "tmin", "xmin")
@@ -65,7 +65,7 @@ def _entries(rows: list[tuple], what: str) -> Entries:
 
 
 def _table(path: Path, words: str | None) -> Entries:
-    word_names = (words,) if words else WORD_NAMES
+    word_names = (words,) if words else (*WORD_NAMES, "description", "sentence", "caption")
     table = read_table(path, (*word_names, *ONSET_NAMES, *OFFSET_NAMES, *DURATION_NAMES))
 
     def column(names: tuple[str, ...], required: bool = False) -> str:
@@ -85,19 +85,12 @@ def _table(path: Path, words: str | None) -> Entries:
     offsets = (
         numbers(table, offset) if offset else onsets + (numbers(table, duration) if duration else np.nan)
     )
-    columns = {}
-    for name in table.columns:
-        if name not in (word, onset, offset) and not name.startswith(UNNAMED):
-            try:
-                columns[name] = numbers(table, name)
-            except InputError:
-                columns[name] = table[name].to_numpy(dtype=object)
     return Entries(
         table[word].to_numpy(dtype=object),
         onsets,
         offsets,
         np.array([f"line {line}" for line in table.index]),
-        columns,
+        other_columns(table, (word, onset, offset)),
         table[section].to_numpy(dtype=object) if section else None,
     )
 

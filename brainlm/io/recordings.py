@@ -17,7 +17,9 @@ from brainlm.io.tables import numbers, read_numeric_table
 
 HDF5_SUFFIXES = (".h5", ".hf5", ".hdf5", ".hdf")
 TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".1d", ".dat", ".xlsx")
-CLOCK_NAMES = frozenset({"time", "t", "tr", "volume", "frame", "scan", "index", "timepoint", "seconds"})
+CLOCK_NAMES = frozenset(
+    {"time", "t", "tr", "trial", "volume", "frame", "scan", "index", "timepoint", "seconds"}
+)
 
 _SECONDS = {"sec": 1.0, "unknown": 1.0, "msec": 1e-3, "usec": 1e-6}
 

@@ -31,6 +31,8 @@ class Row:
     key: str | None = None
     repeat: float | None = None
     transcript: Path | None = None
+    trials: Path | None = None
+    events: Path | None = None
     section: str | None = None
     words: str | None = None
     text: Path | None = None
@@ -78,12 +80,19 @@ def read_run_rows(
             )
         if "subject" not in given and any(cells.get("subject", ())):
             problems.append(f"{place}: `subject` is empty, though other rows have one. Fill it in.")
+        if len(stimuli := [name for name in ("transcript", "trials", "events") if name in given]) > 1:
+            problems.append(f"{place}: both `{stimuli[0]}` and `{stimuli[1]}` are given. Leave one empty.")
         if "bold" in given:
             rows.append(Row(**given))
         else:
             problems.append(f"{place}: `bold` is empty. Name the run's file, or remove the row.")
     refuse(problems)
     rows = _of_subjects(_labelled(rows, source(table)), subjects)
+    if any(row.transcript for row in rows) and any(row.trials or row.events for row in rows):
+        raise InputError(
+            f"{source(table)} has both transcripts and trials, which need different models. Give each design "
+            "its own runs table."
+        )
     if request and not any(row.transcript for row in rows):
         raise InputError(request)
     return rows

@@ -12,6 +12,7 @@ import pandas as pd
 from brainlm.data.errors import InputError
 from brainlm.data.run import Run
 from brainlm.data.space import BrainSpace
+from brainlm.data.trials import Trials
 from brainlm.io import bids, timing
 from brainlm.io.confounds import Strategy, read_confounds, read_regressors
 from brainlm.io.files import refuse, why_absent
@@ -19,7 +20,8 @@ from brainlm.io.geometry import describe, require_same_geometry
 from brainlm.io.images import read_image, read_mask
 from brainlm.io.recordings import Loader, open_recording
 from brainlm.io.rows import Row, read_run_rows
-from brainlm.io.transcripts import Milliseconds, read_transcript
+from brainlm.io.transcripts import Milliseconds, WholeSentences, read_descriptions, read_transcript
+from brainlm.io.trials import read_events, read_trials, require_one_per_row
 
 T = TypeVar("T")
 Fields = dict[str, Any]
@@ -60,6 +62,7 @@ def survey_runs(
     space: str | None = None,
     confound_strategy: Strategy = "auto",
     localiser: str | Path | None = None,
+    trials: bool = False,
 ) -> tuple[list[Run], dict[str, list[str]]]:
     """The runs that can be read, and the problems of the others by subject.
 
@@ -68,11 +71,13 @@ def survey_runs(
     space : which of a BIDS derivative's output spaces to read.
     confound_strategy : which columns of a confounds table to use; see `read_confounds`.
     localiser : the map for rows that name none; ``{subject}`` in it stands for each subject.
+    trials : take a run that names no stimuli for responses to unknown trials, even if no other has trials.
     """
-    reader = _Reader(confound_strategy)
+    rows = read_run_rows(data, subjects, space)
+    reader = _Reader(confound_strategy, trials or any(row.trials or row.events for row in rows))
     runs: list[Run] = []
     firsts: dict[str, Run] = {}
-    for row in read_run_rows(data, subjects, space):
+    for row in rows:
         if localiser and not row.localiser:
             row = replace(row, localiser=Path(str(localiser).replace("{subject}", row.subject)).expanduser())
         if run := reader.read(row):
@@ -85,8 +90,8 @@ def survey_runs(
 class _Reader:
     """Reads rows, each shared file once, and collects their problems by subject."""
 
-    def __init__(self, confound_strategy: Strategy) -> None:
-        self.confound_strategy = confound_strategy
+    def __init__(self, confound_strategy: Strategy, trial_design: bool) -> None:
+        self.confound_strategy, self.trial_design = confound_strategy, trial_design
         self.problems: dict[str, list[str]] = {}
         self.transcript = cache(read_transcript)
         self.shared: dict[tuple, Any] = {}
@@ -103,11 +108,12 @@ class _Reader:
         known = len(self.problems.get(row.subject, ()))
         for path in row.paths:
             self.attempt(row, refuse, [why_absent(path)])
-        run = self.attempt(row, _bare_run, row)
+        responses = self.trial_design and not (row.events or row.transcript)
+        run = self.attempt(row, _bare_run, row, responses)
         fields = self.attempt(row, self.words, row, run) or {}
         if run is None:
             return None
-        for read in (self.confounds, self.regressors, self.targets):
+        for read in (self.trials, self.confounds, self.regressors, self.targets):
             fields |= self.attempt(row, read, row, run) or {}
         if len(self.problems.get(row.subject, ())) > known:
             return None
@@ -120,11 +126,25 @@ class _Reader:
             return {}
         try:
             words = self.transcript(row.transcript, section=row.section, words=row.words, text=row.text)
+        except WholeSentences:
+            if row.split == "train":
+                raise
+            words = read_descriptions(row.transcript, section=row.section, words=row.words)
+            return {"transcript": words, "described": True}
         except Milliseconds as error:
             if run is None:
                 raise
             raise InputError(f"{error} The run lasts {run.n_volumes * run.tr:g} s.") from error
         return {"transcript": words}
+
+    def trials(self, row: Row, run: Run) -> Fields:
+        if row.events:
+            return dict(zip(("trials", "events"), read_events(row.events, run), strict=True))
+        if row.transcript or not self.trial_design:
+            return {}
+        trials = read_trials(row.trials) if row.trials else Trials([""] * run.n_volumes, source=run.source)
+        require_one_per_row(trials, run)
+        return {"trials": trials}
 
     def confounds(self, row: Row, run: Run) -> Fields:
         if row.confounds is None:
@@ -152,20 +172,23 @@ class _Reader:
         }
 
 
-def _bare_run(row: Row) -> Run:
-    """The run as its BOLD file, its sidecars and the row's own values describe it."""
+def _bare_run(row: Row, responses: bool) -> Run:
+    """The run as its BOLD file, its sidecars and the row's own values describe it.
+
+    The `responses` to trials have no timing, so their clock counts them from 1.
+    """
     repeat = None if row.repeat is None else int(row.repeat)
     recording = open_recording(row.bold, right=row.bold_right, key=row.key, repeat=repeat)
     sidecars = bids.sidecars(row.bold)
     metadata = bids.metadata(sidecars)
-    tr, notes = timing.repetition_time(row.tr, metadata, recording.tr, row.bold)
+    tr, notes = (1.0, []) if responses else timing.repetition_time(row.tr, metadata, recording.tr, row.bold)
     return Run(
         row.run,
         Loader(recording.load, recording.space.indices),
         recording.space,
         recording.n_volumes,
         tr,
-        timing.first_time(row.start, row.stimulus_onset, metadata, row.bold),
+        1.0 if responses else timing.first_time(row.start, row.stimulus_onset, metadata, row.bold),
         subject=row.subject,
         split=row.split,
         source=str(row.bold),

@@ -112,6 +112,18 @@ def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     return np.array(values, dtype=float)[codes]
 
 
+def other_columns(table: pd.DataFrame, known: Collection[str | None]) -> dict[str, np.ndarray]:
+    """The named columns but `known`: as `numbers` where they can be read so, and else as text."""
+    columns = {}
+    for name in table.columns:
+        if name not in known and not name.startswith(UNNAMED):
+            try:
+                columns[name] = numbers(table, name)
+            except InputError:
+                columns[name] = table[name].to_numpy(dtype=object)
+    return columns
+
+
 def source(table: pd.DataFrame) -> str:
     """What to call a table in a message."""
     return table.attrs.get("source", "The table")

@@ -31,6 +31,39 @@ class Milliseconds(InputError):
     """A transcript's times are not in seconds."""
 
 
+class WholeSentences(InputError):
+    """A transcript times sentences, not words."""
+
+
+def read_descriptions(
+    path: str | Path, *, section: str | None = None, words: str | None = None
+) -> Transcript:
+    """Timed sentences, such as the descriptions of a film, with each one's words spread evenly over it.
+
+    A sentence without an offset lasts until the next one.
+    """
+    entries, notes = _spoken(read_entries(Path(path), words))
+    entries = _one_section(entries, section, path)
+    onsets = entries.onsets
+    gaps = np.diff(onsets)
+    ends = np.append(onsets[1:], onsets[-1] + (np.median(gaps) if len(gaps) else 0))
+    ends = np.where(entries.offsets > onsets, entries.offsets, ends)
+    if (faulty := np.isnan(onsets) | (entries.offsets < onsets)).any():
+        raise InputError(
+            f"{path}, {entries.places[np.argmax(faulty)]}: the description has no onset, or ends before it "
+            "begins. Give both in seconds."
+        )
+    sentences = [label.split() for label in entries.labels]
+    edges = [np.linspace(*each, len(own) + 1) for *each, own in zip(onsets, ends, sentences, strict=True)]
+    return Transcript(
+        [word for sentence in sentences for word in sentence],
+        np.concatenate([each[:-1] for each in edges]),
+        np.concatenate([each[1:] for each in edges]),
+        source=str(path),
+        notes=(*notes, f"{Path(path).name} times whole descriptions, whose words were spread evenly."),
+    )
+
+
 def read_transcript(
     path: str | Path, *, section: str | None = None, words: str | None = None, text: str | Path | None = None
 ) -> Transcript:
@@ -82,8 +115,9 @@ def _refuse_other_units(entries: Entries, path: str | Path) -> None:
     onsets = np.unique(entries.onsets[np.isfinite(entries.onsets)])
     durations = (entries.offsets - entries.onsets)[np.isfinite(entries.offsets - entries.onsets)]
     if np.mean([label.count(" ") > 1 for label in entries.labels]) > 0.5:
-        raise InputError(
-            f"{path} times whole sentences ({entries.labels[0][:40]!r}), not words. Align it word by word."
+        raise WholeSentences(
+            f"{path} times whole sentences ({entries.labels[0][:40]!r}), not words. Align it word by word, "
+            "or name it under `events` for one response per sentence."
         )
     if len(onsets) > 1 and np.median(np.diff(onsets)) > SLOWEST_PACE:
         raise Milliseconds(

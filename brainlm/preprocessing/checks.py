@@ -89,6 +89,10 @@ def run_warnings(runs: Sequence[Run]) -> list[str]:
     warnings = []
     for run in runs:
         who = f"Subject {run.subject}, run {run.name}"
+        if run.trials is not None:
+            if not any(run.trials.texts):
+                warnings.append(f"{who} has no texts, so it can be decoded, but not fitted or scored.")
+            continue
         if run.transcript is None:
             warnings.append(f"{who} has no transcript, so it can be decoded, but not fitted or scored.")
             continue
@@ -110,7 +114,7 @@ def _timing(runs: Sequence[Run], lags: pd.DataFrame) -> pd.DataFrame:
     peaks = {(row.subject, row.run): row.lag for row in clear.itertuples()}
     n_runs = Counter(run.subject for run in runs if run.transcript)
     rows = []
-    for run in runs:
+    for run in (run for run in runs if run.trials is None or run.events):
         times = np.delete(run.times, run.censored) if len(run.censored) < run.n_volumes else [np.nan]
         row = [
             run.subject,

@@ -19,9 +19,14 @@ def kept_volumes(run: Run) -> np.ndarray:
 
 
 def nuisance_basis(run: Run, settings: PreprocessingSettings) -> np.ndarray:
-    """(n_kept, n_nuisance) orthonormal basis of the mean, the drift and the confounds."""
+    """(n_kept, n_nuisance) orthonormal basis of the mean, the drift and the confounds.
+
+    Responses to trials are no time series, so they keep their drift.
+    """
     from nilearn import signal
 
+    if run.trials is not None and run.events is None:
+        settings = PreprocessingSettings(detrend=False, high_pass=0)
     kept = kept_volumes(run)
     confounds = np.empty((run.n_volumes, 0)) if run.confounds is None else run.confounds
     if settings.detrend:
@@ -48,6 +53,11 @@ def nuisance_basis(run: Run, settings: PreprocessingSettings) -> np.ndarray:
         directions, sizes, _ = np.linalg.svd(probe[kept] - (left - left.mean(axis=0)), full_matrices=False)
         basis = directions[:, sizes > 1e-8 * sizes[0]]
     if len(basis) - basis.shape[1] < LEAST_FREEDOM:
+        if run.trials is not None and run.events is None:
+            raise InputError(
+                f"{run.source}: {len(kept)} trials are too few to remove their mean and {confounds.shape[1]} "
+                f"confounds from. Put at least {confounds.shape[1] + LEAST_FREEDOM + 1} trials in one run."
+            )
         raise InputError(
             f"{run.source}: {1 + confounds.shape[1] + n_cosines} nuisance regressors leave nothing of its "
             f"{len(kept)} usable volumes. Use fewer confounds, or a lower --high-pass (in Hz, such as 0.008)."

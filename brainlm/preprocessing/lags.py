@@ -47,7 +47,7 @@ class LagCheck:
 
 def check_lags(subject: Subject) -> LagCheck | None:
     """Checks a subject's runs together, and each against the others. None if no run has a transcript."""
-    runs = [run for run in subject.runs if run.run.transcript is not None]
+    runs = [run for run in subject.runs if run.run.transcript is not None and not run.run.described]
     if not runs:
         return None
     # Subjects share their shifts, so that a group's chance level allows for having heard one story.

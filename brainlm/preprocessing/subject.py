@@ -18,6 +18,7 @@ from brainlm.preprocessing.cleaning import clean, kept_volumes, nuisance_basis
 from brainlm.preprocessing.masking import brain_voxels
 from brainlm.preprocessing.regions import label_targets, most_responsive, occupied
 from brainlm.preprocessing.settings import PreprocessingSettings
+from brainlm.preprocessing.trials import TrialModel
 
 # Targets cleaned at a time, so that they stay in the processor's cache.
 BATCH = 1024
@@ -44,6 +45,8 @@ def prepare_subject(
     """
     settings = settings or PreprocessingSettings()
     name = _one_subject(runs)
+    scans, models = runs, [TrialModel.of(run, settings) if run.events else None for run in runs]
+    runs = [model.run if model else run for model, run in zip(models, scans, strict=True)]
     bases = [nuisance_basis(run, settings) for run in runs]
     notes = _notes_of_files(runs, bases)
     averaged = settings.region_means and (atlas is not None or runs[0].space.names is None)
@@ -55,10 +58,12 @@ def prepare_subject(
     cleaned, deviations = [], []
     for number in progress(range(len(runs)), f"Cleaning {name}"):
         run = runs[number]
-        raw, columns = _load(run, _columns(run, targets))
+        raw, columns = _load(scans[number], _columns(run, targets))
         if number == 0 and fitted is None and targets.kind == "volume" and not any(r.masked for r in runs):
             brain = _brain(raw, columns, run, targets, notes)
             targets, columns = replace(targets, indices=targets.indices[brain]), columns[brain]
+        if model := models[number]:
+            raw, columns = model.estimate(raw, columns), np.arange(len(columns))
         bold, spread = _clean_run(raw, columns, bases[number], len(runs))
         del raw
         cleaned.append(CleanRun(run, kept_volumes(run), bold, bases[number]))
@@ -93,6 +98,8 @@ def _one_subject(runs: Sequence[Run]) -> str:
     names = list(dict.fromkeys(run.subject for run in runs))
     if len(names) != 1:
         raise InputError(f"Expected the runs of one subject, but got those of {len(names)}: {names}.")
+    if len({run.trials is None for run in runs}) > 1:
+        raise InputError(f"Some runs of subject {names[0]} have trials and some do not. Give one design.")
     return names[0]
 
 

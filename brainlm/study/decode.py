@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -13,21 +14,26 @@ from brainlm.data.run import Exclusion, Run, Subject
 from brainlm.decoding.backward import told_span
 from brainlm.decoding.decoder import TextDecoder
 from brainlm.decoding.evaluation import Embedder, evaluate_text, null_texts, scoring_windows
-from brainlm.decoding.export import export_decoder, restore_decoder
+from brainlm.decoding.export import AnyDecoder, export_decoder, restore_decoder
 from brainlm.decoding.metrics import SharedWords
 from brainlm.decoding.results import DecodingResult, SubjectDecoding
 from brainlm.decoding.settings import SearchSettings
 from brainlm.decoding.training import MAX_TARGETS, training_runs
+from brainlm.decoding.trial_decoder import TrialDecoder
+from brainlm.decoding.trial_results import TrialDecodingResult, decode_trials
 from brainlm.encoding.settings import EncodingSettings
 from brainlm.encoding.stories import story_labels
+from brainlm.encoding.trials import split_trials
 from brainlm.io.archive import read_archive, write_archive
 from brainlm.io.files import read_text
 from brainlm.io.outputs import file_label, output_folder, write_table, write_text
+from brainlm.io.pictures import thumbnail
 from brainlm.io.rows import ONLY_SUBJECT
 from brainlm.lm.similarity import DEFAULT_EMBEDDER, TextEmbedder
 from brainlm.lm.words import usual_case
 from brainlm.report.decoding import decoding_sections
-from brainlm.report.page import render_page
+from brainlm.report.page import Section, render_page
+from brainlm.report.trials import trial_sections
 from brainlm.study.data import Dataset, DataSettings
 from brainlm.study.encode import write_exclusions
 from brainlm.study.model import ModelSettings
@@ -50,6 +56,7 @@ class DecodeSettings(SearchSettings):
     vocabulary : a text file of the words that may be written; by default those of the training transcripts.
     max_targets : how many of the best-predicted targets are used.
     embedder : the text encoder that scores meaning, or "words" to count shared words instead.
+    describe : for trials, write descriptions as well as ranking the candidate texts.
     """
 
     runs: tuple[str, ...] = ()
@@ -57,6 +64,7 @@ class DecodeSettings(SearchSettings):
     vocabulary: Path | None = None
     max_targets: int = Field(MAX_TARGETS, ge=1, le=20_000)
     embedder: str = DEFAULT_EMBEDDER
+    describe: bool = True
 
 
 def run_decode(
@@ -69,19 +77,28 @@ def run_decode(
     seed: int = 0,
     progress: Progress = silent,
     say: Callable[[str], None] = lambda message: None,
-) -> DecodingResult:
+) -> DecodingResult | TrialDecodingResult:
     """What `brainlm decode` does."""
-    if settings.fitted:
-        data = _as_trained(data, settings.fitted, out)
-    dataset = Dataset(data, progress)
-    dataset.runs = _with_split(dataset.runs, settings)
-    tested = [run for run in dataset.runs if run.split == "test"]
+    saved = _saved_settings(settings.fitted, out) if settings.fitted else {}
+    data = data.model_copy(update=saved.get("cleaning", {}))
+    dataset = Dataset(data, progress, trials="pooling" in saved)
+    trials = dataset.runs[0].trials is not None
+    if settings.fitted and trials != ("pooling" in saved):
+        fitted, given = ("stories", "trials") if trials else ("trials", "transcripts")
+        raise InputError(
+            f"{settings.fitted} was fitted to {fitted}, but {data.data} has {given}. Fit a new decoder."
+        )
+    if not (trials or settings.describe):
+        raise InputError(f"--no-describe only ranks the texts of trials, and {data.data} has none. Drop it.")
+    dataset.runs = with_split(dataset.runs, settings)
+    tested = [run for run in dataset.runs if run.tested]
     names = [_file_name(run.subject, run.name) for run in tested]
     if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
         raise InputError(f"{data.data}: two runs would both be written to {repeated[0]}. Rename one.")
     scored = [scoring_windows(run.transcript, told_span(run)) for run in tested if run.transcript]
+    described = settings.describe and any(any(run.trials.texts) for run in tested if run.trials)
     embedder: Embedder = SharedWords()
-    if scored and settings.embedder != embedder.name:
+    if (scored or described) and settings.embedder != embedder.name:
         embedder = TextEmbedder(settings.embedder, model.device)
 
     if settings.fitted:
@@ -90,39 +107,56 @@ def run_decode(
         inputs, first = list(paths.values()), decoders[dataset.names[0]]
         subjects = dataset.subjects({name: decoder.space for name, decoder in decoders.items()})
     else:
-        vocabulary = settings.vocabulary and usual_case(read_text(settings.vocabulary).split())
+        vocabulary = usual_case(read_text(settings.vocabulary).split()) if settings.vocabulary else None
         options = encoding.model_dump() | settings.model_dump(
-            include={"max_targets", *SearchSettings.model_fields}
+            include={"max_targets", *SearchSettings.model_fields}, exclude_unset=True
         )
-        first = TextDecoder(model.load(), vocabulary=vocabulary, progress=progress, **options)
+        kind = TrialDecoder if trials else TextDecoder
+        first = kind(model.load(), vocabulary=vocabulary, progress=progress, **options)
         inputs, subjects = [settings.vocabulary] if settings.vocabulary else [], dataset.subjects()
     used = [data, model, first.encoder.settings, settings, first.settings]
     record = provenance(used, [first.lm], [*dataset.files, *inputs], seed)
     outputs = ["scores.tsv", "exclusions.tsv", f"*{_SUFFIX}", *names]
     with output_folder(out, "decode", record, outputs) as folder:
-        results, notes = [], list[Exclusion]()
+        stories, viewers, notes = [], [], list[Exclusion]()
         for subject in subjects:
             decoder = decoders[subject.name] if settings.fitted else first.fit(subject)
             if not settings.fitted:
-                notes += training_runs(subject).exclusions
+                notes += (split_trials(subject) if trials else training_runs(subject)).exclusions
                 exported, arrays = export_decoder(decoder)
                 exported["cleaning"] = data.model_dump(include=_CLEANING)
                 write_archive(folder / f"{file_label(subject.name)}{_SUFFIX}", DECODER, exported, arrays)
-            results.append(_decode_subject(decoder, subject, embedder, seed, notes))
-            for decoded in results[-1].runs:
-                write_table(folder / _file_name(subject.name, decoded.run), decoded.words)
+            if isinstance(decoder, TrialDecoder):
+                viewers.append(
+                    decode_trials(decoder, subject, embedder, describe=settings.describe, seed=seed)
+                )
+                tables = viewers[-1].tables
+                notes += viewers[-1].exclusions
+            else:
+                stories.append(_decode_subject(decoder, subject, embedder, seed, notes))
+                tables = {decoded.run: decoded.words for decoded in stories[-1].runs}
+            for run, table in tables.items():
+                write_table(folder / _file_name(subject.name, run), table)
         exclusions = tuple(dict.fromkeys([*dataset.left_out, *dataset.warnings, *notes]))
-        result = DecodingResult(tuple(results), first.lm.name, embedder.name, exclusions)
+        about = first.lm.name, embedder.name, exclusions
+        result = (
+            TrialDecodingResult(tuple(viewers), *about) if trials else DecodingResult(tuple(stories), *about)
+        )
         if len(result.scores):
             write_table(folder / "scores.tsv", result.scores)
         write_exclusions(exclusions, folder)
         simulated = is_simulated(data.data)
-        page = render_page(
-            "Decoded language", decoding_sections(result, simulated=simulated), simulated=simulated
-        )
+        page = render_page("Decoded language", decoded_sections(result, simulated), simulated=simulated)
         write_text(folder / "report.html", page)
     dataset.tell(say)
     return result
+
+
+def decoded_sections(result: DecodingResult | TrialDecodingResult, simulated: bool) -> list[Section]:
+    """The report on either kind of result, with the trials' pictures."""
+    if isinstance(result, DecodingResult):
+        return decoding_sections(result, simulated=simulated)
+    return trial_sections(result, lambda image: thumbnail(Path(image)), simulated=simulated)
 
 
 def _decode_subject(
@@ -163,7 +197,7 @@ def _file_name(subject: str, run: str) -> str:
     return f"{file_label(subject)}_{file_label(run)}.tsv"
 
 
-def _with_split(runs: Sequence[Run], settings: DecodeSettings) -> list[Run]:
+def with_split(runs: Sequence[Run], settings: DecodeSettings) -> list[Run]:
     """The runs that are needed, with those to decode marked `test`."""
     for name in settings.runs:
         if name not in {run.name for run in runs}:
@@ -171,15 +205,15 @@ def _with_split(runs: Sequence[Run], settings: DecodeSettings) -> list[Run]:
     if settings.runs:
         runs = [run for run in runs if run.name in settings.runs or run.split != "test"]
         runs = [replace(run, split="test") if run.name in settings.runs else run for run in runs]
-    elif settings.fitted and not any(run.split == "test" for run in runs):
+    elif settings.fitted and not any(run.tested for run in runs):
         runs = [replace(run, split="test") for run in runs if run.split != "train"]
-    tested = {run.subject for run in runs if run.split == "test"}
+    tested = {run.subject for run in runs if run.tested}
     if not tested:
         raise InputError(
             "No run is marked for decoding. Write train or test in the runs table's split column, or name a "
             "run with --run."
         )
-    return [run for run in runs if run.split == "test" or (run.subject in tested and not settings.fitted)]
+    return [run for run in runs if run.tested or (run.subject in tested and not settings.fitted)]
 
 
 def _decoder_files(folder: Path) -> list[Path]:
@@ -202,17 +236,19 @@ def _decoder_file(folder: Path, subject: str) -> Path:
     )
 
 
-def _as_trained(data: DataSettings, folder: Path, out: Path) -> DataSettings:
+def _saved_settings(folder: Path, out: Path) -> dict[str, Any]:
     if folder.resolve() == out.resolve():
         raise InputError(f"New results would replace the decoder in {folder}. Give -o another folder.")
-    return data.model_copy(update=read_archive(_decoder_files(folder)[0], DECODER)[0].get("cleaning", {}))
+    return read_archive(_decoder_files(folder)[0], DECODER)[0]
 
 
 def _fitted(
     path: Path, model: ModelSettings, encoding: EncodingSettings, settings: DecodeSettings, progress: Progress
-) -> TextDecoder:
+) -> AnyDecoder:
     saved, arrays = read_archive(path, DECODER)
-    fitted = EncodingSettings(**saved["encoding"] | {"layers": [saved["layer"] or 0]})
+    fitted = EncodingSettings(
+        **saved["encoding"] | {"layers": [saved["layer"] or 0], "pooling": saved.get("pooling")}
+    )
     changed = [name for name in encoding.model_fields_set if getattr(encoding, name) != getattr(fitted, name)]
     if changed := [*changed, *settings.model_fields_set & {"vocabulary", "max_targets"}]:
         raise InputError(

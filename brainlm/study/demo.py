@@ -10,12 +10,11 @@ from brainlm.encoding.settings import EncodingSettings
 from brainlm.io.outputs import output_folder, write_text
 from brainlm.lm.similarity import TextEmbedder
 from brainlm.reading.settings import ReadingSettings
-from brainlm.report.decoding import decoding_sections
 from brainlm.report.encoding import encoding_sections
 from brainlm.report.page import render_page, titled
 from brainlm.report.reading import reading_sections
 from brainlm.study.data import DataSettings
-from brainlm.study.decode import DecodeSettings, run_decode
+from brainlm.study.decode import DecodeSettings, decoded_sections, run_decode
 from brainlm.study.encode import run_encode
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import provenance
@@ -65,7 +64,7 @@ def run_demo(
 
         sections = [
             *titled("Encoding", encoding_sections(encoded, simulated=True, preprocessing=data.cleaning)),
-            *titled("Decoding", decoding_sections(decoded, simulated=True)),
+            *titled("Decoding", decoded_sections(decoded, simulated=True)),
             *titled("Reading", reading_sections(read, simulated=True)),
         ]
         write_text(folder / "report.html", render_page("brainlm demo", sections, simulated=True))

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from brainlm.decoding.decoder import TextDecoder
-from brainlm.decoding.export import export_decoder, restore_decoder
+from brainlm.decoding.export import AnyDecoder, export_decoder, restore_decoder
 from brainlm.encoding.export import export_model, restore_model
 from brainlm.encoding.model import EncodingModel
 from brainlm.io.archive import read_archive, write_archive
@@ -14,10 +13,10 @@ from brainlm.lm.model import LanguageModel
 ENCODING_MODEL, DECODER = "encoding model", "decoder"
 
 
-def save_model(model: EncodingModel | TextDecoder, path: Path | str) -> None:
+def save_model(model: EncodingModel | AnyDecoder, path: Path | str) -> None:
     """Writes a fitted encoding model or decoder to one .npz file."""
     with output_file(Path(path)) as partial:
-        if isinstance(model, TextDecoder):
+        if isinstance(model, AnyDecoder):
             write_archive(partial, DECODER, *export_decoder(model))
         else:
             write_archive(partial, ENCODING_MODEL, *export_model(model, model.readout_))
@@ -32,7 +31,7 @@ def load_model(path: Path | str, lm: LanguageModel | None = None, **options: Any
     return restore_model(settings, arrays, lm or saved_language_model(settings), **options)
 
 
-def load_decoder(path: Path | str, lm: LanguageModel | None = None, **options: Any) -> TextDecoder:
+def load_decoder(path: Path | str, lm: LanguageModel | None = None, **options: Any) -> AnyDecoder:
     """As `load_model`, for a decoder. `options` may also be fields of `SearchSettings`."""
     settings, arrays = read_archive(Path(path), DECODER)
     return restore_decoder(settings, arrays, lm or saved_language_model(settings), **options)
