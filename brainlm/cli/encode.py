@@ -25,8 +25,14 @@ def encode(
     high_pass: opt.HighPass = None,
     features: opt.Features = None,
     controls: opt.Controls = None,
+    pooling: opt.Pooling = None,
     hrf: opt.Hrf = False,
     delays: opt.Delays = None,
+    analyses: opt.Analyses = None,
+    predictor: opt.Predictor = None,
+    contexts: opt.Contexts = None,
+    distances: opt.Distances = None,
+    word_classes: opt.WordClasses = None,
     seed: opt.Seed = 0,
 ) -> None:
     """Score how well a language model predicts each voxel and region, beyond simple controls."""

@@ -9,6 +9,7 @@ import pandas as pd
 from brainlm.data.errors import InputError
 from brainlm.data.run import Exclusion, Subject
 from brainlm.encoding.group import GROUP, group_means, group_regions
+from brainlm.encoding.interpretation import gather_tables
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.encoding.settings import EncodingSettings
 
@@ -18,6 +19,8 @@ MAX_SHARED_TARGETS = 4096
 
 def design_key(subject: Subject) -> str:
     """Equal for subjects whose designs and splits are equal, whatever their BOLD."""
+    if subject.has_trials:  # Each chooses a pooling, and so a design, of their own.
+        return f"trials {id(subject)}"
     key = hashlib.sha256()
     for clean in subject.runs:
         run = clean.run
@@ -76,4 +79,5 @@ def gather(
         model=model,
         settings=settings,
         exclusions=(*left_out, *(each for result in results for each in result.exclusions)),
+        tables=gather_tables(results, regions[-1]),
     )

@@ -58,7 +58,9 @@ def evaluate(
                 membership=regions,
                 tr=problem.designer.tr,
                 delays=problem.designer.delays,
-                n_runs=len({segment.run for segment in (*problem.split.training, *problem.split.test)}),
+                n_runs=len(subject.runs)
+                if subject.has_trials
+                else len({segment.run for segment in (*problem.split.training, *problem.split.test)}),
                 n_volumes=sum(
                     len(segment.rows) for segment in (*problem.split.training, *problem.split.test)
                 ),
@@ -71,6 +73,8 @@ def evaluate(
                     *(replace(each, subject=subject.name) for each in problem.split.exclusions),
                 ),
                 parcels=subject.parcels,
+                pooling=fit.pooling,
+                estimated=any(run.run.estimated for run in subject.runs),
             )
         )
     return results

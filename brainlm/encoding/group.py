@@ -24,19 +24,29 @@ def group_regions(tables: Sequence[pd.DataFrame], nulls: Sequence[dict[str, Shif
     for score in TESTS:
         group[f"{score}_sem"] = by_region[score].sem()
 
-    stories = list(dict.fromkeys(curve.stimulus[0] for null in nulls for curve in null["r"]))
-    labels = dict(zip(stories, story_labels(stories), strict=True))
-    pooled = {score: list[ShiftCurve]() for score in TESTS}
-    for table, null in zip(tables, nulls, strict=True):
-        columns = group.index.get_indexer(table["region"])
-        for score in TESTS:
-            for curve in null[score]:
-                values = np.zeros((len(curve.values), len(group)))
-                values[:, columns] = curve.values / group["n_subjects"].to_numpy()[columns]
-                story, block = curve.stimulus
-                pooled[score].append(ShiftCurve((labels[story], block), curve.step, values))
+    places, counts = (
+        [group.index.get_indexer(table["region"]) for table in tables],
+        by_region.size().to_numpy(),
+    )
+    pooled = {score: pooled_null([null[score] for null in nulls], places, counts) for score in TESTS}
     group = with_tests(group.reset_index(), pooled)
     return group.assign(subject=GROUP, n_targets=group["n_targets"].round().astype(int))
+
+
+def pooled_null(
+    nulls: Sequence[ShiftNull], places: Sequence[np.ndarray], counts: np.ndarray
+) -> list[ShiftCurve]:
+    """The null of means over (n_columns,) `counts` subjects. `places` are the columns that each one has."""
+    stories = list(dict.fromkeys(curve.stimulus[0] for null in nulls for curve in null))
+    labels = dict(zip(stories, story_labels(stories), strict=True))
+    pooled = []
+    for null, columns in zip(nulls, places, strict=True):
+        for curve in null:
+            values = np.zeros((len(curve.values), len(counts)))
+            values[:, columns] = curve.values / counts[columns]
+            story, block = curve.stimulus
+            pooled.append(ShiftCurve((labels[story], block), curve.step, values))
+    return pooled
 
 
 def group_means(tables: Sequence[pd.DataFrame], keys: list[str]) -> pd.DataFrame:

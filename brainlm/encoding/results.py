@@ -1,6 +1,6 @@
 """What an encoding analysis found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,9 @@ class SubjectResult:
     time_course : the first held-out run, whatever its score.
     nulls : the regions' null scores under "r" and "r_gain", from which the group's are made.
     parcels : as in `Subject`.
+    pooling : for trials, which `n_volumes` then counts, "mean" or "last" word. None for stories.
+    tables : those that interpret the fit, such as "partition". `nulls` has theirs as ``table/score``.
+    estimated : whether the trials' responses were estimated from raw runs.
     """
 
     subject: str
@@ -58,6 +61,9 @@ class SubjectResult:
     stretches: Stretches
     exclusions: tuple[Exclusion, ...]
     parcels: tuple[BrainSpace, Regions] | None = None
+    pooling: str | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    estimated: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +75,7 @@ class EncodingResult:
     scores, regions, layers : the subjects' tables, stacked. With several subjects, `regions` and `layers`
         also have rows whose subject is "group"; in `regions` these add n_subjects, r_sem and r_gain_sem.
     exclusions : all that was left out or changed, whole subjects included.
+    tables : those that interpret the fit, stacked, with the group's rows; see docs/interpretation.md.
     """
 
     subjects: tuple[SubjectResult, ...]
@@ -78,3 +85,4 @@ class EncodingResult:
     model: str
     settings: EncodingSettings
     exclusions: tuple[Exclusion, ...]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """A language model's per-word outputs, computed once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,27 @@ class FeatureStore:
             values = compute()
             self._cache.write(key, values)
         return values
+
+    def derived_together(
+        self,
+        texts: Sequence[Text],
+        name: str,
+        compute: Callable[[list[int]], Iterable[dict[str, np.ndarray]]],
+        options: Sequence[dict[str, Any]],
+    ) -> list[np.ndarray]:
+        """As `derived`, with `options` for each text, where one pass reads many texts and gives many outputs.
+
+        `compute` takes the positions of the texts that lack `name`, and yields the outputs of each by name.
+        """
+        keys = [self._key(text, name, own) for text, own in zip(texts, options, strict=True)]
+        positions = {key: position for position, key in enumerate(keys)}
+        found = {key: values for key in positions if (values := self._cache.read(key)) is not None}
+        missing = [position for key, position in positions.items() if key not in found]
+        for position, outputs in zip(missing, compute(missing) if missing else (), strict=True):
+            found[keys[position]] = outputs[name]
+            for other, values in outputs.items():
+                self._cache.write(self._key(texts[position], other, options[position]), values)
+        return [found[key] for key in keys]
 
     def _key(self, text: Text, name: str, options: dict[str, Any]) -> str:
         given = {option: value for option, value in options.items() if value is not None}

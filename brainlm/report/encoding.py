@@ -11,6 +11,7 @@ from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.report import encoding_figures as figures
 from brainlm.report.brain import BrainMap, Scale, brain_figures, brain_map, mean_map
 from brainlm.report.exclusions import exclusions_section
+from brainlm.report.interpretation import Interpretation
 from brainlm.report.methods import describe_features, methods_section
 from brainlm.report.page import Section, count, figure_html, render_section, table_html
 from brainlm.report.viewer import brain_viewer
@@ -51,7 +52,8 @@ def encoding_sections(
         _maps(result.subjects, simulated),
         _regions(result, regions, simulated),
         _layers(result, layers, list(regions["region"]), simulated),
-        _time_courses(result.subjects[0], simulated),
+        *Interpretation(result, whose, list(regions["region"]), simulated).sections(),
+        None if result.subjects[0].pooling else _time_courses(result.subjects[0], simulated),
         exclusions_section(result.exclusions),
         methods_section(result, preprocessing, simulated),
     ]
@@ -103,6 +105,7 @@ def _summary(result: EncodingResult, regions: pd.DataFrame, simulated: bool) -> 
     return render_section(
         "Summary",
         "encoding_summary.html",
+        trials=bool(result.subjects[0].pooling),
         features=describe_features(result),
         n_subjects=len(subjects),
         n_regions=len(regions),

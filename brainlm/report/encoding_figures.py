@@ -18,7 +18,7 @@ MAX_CURVES = len(PALETTE)
 _BLUE, _PALE = PALETTE[0], "#c9ced6"
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     """Keeps both ends of a long name, as those of an atlas often differ only in the last characters."""
     return name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}"
 
@@ -61,7 +61,7 @@ def region_scores(
     left.plot(regions["r"], rows, "o", color=_BLUE, label="With features")
     if regions["ceiling"].notna().any():
         left.plot(regions["ceiling"], rows, "|", color="black", markersize=11, label="Ceiling")
-    left.set_yticks(rows, map(_short, regions["region"]), fontsize=9)
+    left.set_yticks(rows, map(short_name, regions["region"]), fontsize=9)
     left.set(xlabel="Held-out r", ylim=(len(rows) - 0.4, -0.6))
     _legend_above(left)
     right.barh(rows, regions["r_gain"], 0.65, color=np.where(significant, _BLUE, _PALE))
@@ -90,7 +90,7 @@ def layer_curves(curves: pd.DataFrame) -> "Figure":
     ]
     axes.set(xlabel="Layer (0 is the embedding layer)", ylabel="Gain in r over the controls")
     axes.locator_params("x", integer=True, nbins=16)
-    names = list(map(_short, curves.index))
+    names = list(map(short_name, curves.index))
     axes.legend(lines, names, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -107,7 +107,7 @@ def layer_image(curves: pd.DataFrame) -> "Figure":
     axes.set_xticks(range(0, curves.shape[1], step), curves.columns[::step])
     axes.set(xlabel="Layer", ylabel="" if named else "Region, by its rank in gain")
     if named:
-        axes.set_yticks(range(1, len(curves) + 1), map(_short, curves.index), fontsize=8)
+        axes.set_yticks(range(1, len(curves) + 1), map(short_name, curves.index), fontsize=8)
     figure.colorbar(image, label="r less that of the best layer", aspect=30, pad=0.02)
     return figure
 

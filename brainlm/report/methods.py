@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from importlib.metadata import version
 
+from brainlm.encoding.parts import N_STRETCHES
 from brainlm.encoding.problem import ALPHAS
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.features.catalogue import CONTROLS, FEATURES
+from brainlm.features.hierarchy import N_CLUSTERS
+from brainlm.features.rewriting import N_SWAPS, SHUFFLED_WORDS
 from brainlm.lm.windows import ACTIVATION_CONTEXT, LONGEST_DEFAULT_CONTEXT
 from brainlm.report.page import Section, render_section
+
+_POOLINGS = {"mean": "the mean over its words", "last": "those of its last word"}
 
 
 def describe_features(result: EncodingResult) -> str:
@@ -22,9 +27,14 @@ def methods_section(result: EncodingResult, preprocessing: str = "", simulated: 
     """A paragraph to paste into a paper. Where subjects differ, it says which had what."""
     subjects, settings = result.subjects, result.settings
     controls = ["word rate", "word length", f"log word frequency (wordfreq, language “{settings.language}”)"]
+    pooling = subjects[0].pooling and _by_subject(subjects, (_POOLINGS[str(each.pooling)] for each in subjects))
+    if pooling:
+        controls = ["a text's number of words", *(f"mean {control}" for control in controls[1:])]
     return render_section(
         "Methods",
         "methods.html",
+        pooling=pooling,
+        estimated=any(each.estimated for each in subjects),
         simulated=simulated,
         version=version("brainlm"),
         settings=settings,
@@ -46,7 +56,20 @@ def methods_section(result: EncodingResult, preprocessing: str = "", simulated: 
         chosen=_span(each.layer for each in subjects if each.layer is not None),
         rotating=sum("held out in turn" in each.validation for each in subjects),
         ceiling=result.scores["ceiling"].notna().any(),
+        families=_families(result),
+        n_swaps=N_SWAPS,
+        n_shuffled=SHUFFLED_WORDS,
+        n_clusters=N_CLUSTERS,
+        n_stretches=N_STRETCHES,
+        preferred="preferred" in result.tables,
     )
+
+
+def _families(result: EncodingResult) -> set[str]:
+    """The built-in features that any analysis used, without their numbers."""
+    settings = result.settings
+    names = [*settings.features, *settings.controls, settings.predictor]
+    return {name.partition(":")[0] for name in names if name in FEATURES} | set(settings.analyses)
 
 
 def _resampling(subject: SubjectResult) -> str:

@@ -62,14 +62,20 @@ def shifted_scores(
 def shift_p_values(observed: np.ndarray, null: ShiftNull) -> np.ndarray:
     """One-sided p-values for (n_columns,) scores, each the sum over the stretches of `null`.
 
-    Shifts are independent between stimuli, so the null's mean and variance over all their combinations
-    are exact. Its tail is taken as Gaussian, which reaches the small values that FDR needs.
+    The null's tail is taken as Gaussian, which reaches the small values that FDR needs.
     A score that is not positive is never significant.
     """
+    mean, variance = shift_moments(null)
+    z = ratio(observed - mean, np.sqrt(variance))
+    return special.ndtr(-np.where(observed > 0, z, np.minimum(z, 0)))
+
+
+def shift_moments(null: ShiftNull) -> tuple[np.ndarray, np.ndarray]:
+    """(n_columns,) mean and variance over all shifts. They are exact, as stimuli shift independently."""
     by_stimulus = defaultdict(list)
     for curve in null:
         by_stimulus[curve.stimulus].append(curve)
-    mean, variance = np.zeros(len(observed)), np.zeros(len(observed))
+    mean, variance = np.zeros((2, null[0].values.shape[1]))
     for curves in by_stimulus.values():
         shortest = min(curves, key=lambda curve: len(curve.values) * curve.step)
         seconds = (np.arange(len(shortest.values)) - len(shortest.values) // 2) * shortest.step
@@ -79,5 +85,4 @@ def shift_p_values(observed: np.ndarray, null: ShiftNull) -> np.ndarray:
         )
         mean += together.mean(axis=0)
         variance += together.var(axis=0)
-    z = ratio(observed - mean, np.sqrt(variance))
-    return special.ndtr(-np.where(observed > 0, z, np.minimum(z, 0)))
+    return mean, variance

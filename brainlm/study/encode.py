@@ -11,7 +11,8 @@ from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Exclusion, Subject
 from brainlm.encoding.analysis import equal_designs, gather, require_subject_names
 from brainlm.encoding.export import export_model
-from brainlm.encoding.model import EncodingModel
+from brainlm.encoding.findings import TABLES
+from brainlm.encoding.model import EncodingModel, Readout
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.encoding.settings import EncodingSettings
 from brainlm.io.archive import write_archive
@@ -27,10 +28,13 @@ from brainlm.study.saving import ENCODING_MODEL
 
 # The columns of scores.tsv that become maps, with their value outside the mask.
 MAPS = {"r": 0.0, "r_gain": 0.0, "q": 1.0, "q_gain": 1.0}
+PARTITION_MAPS = {"r2_alone": 0.0, "r2_unique": 0.0, "q_unique": 1.0}
 OUTPUTS = (
-    *(f"{name}.tsv" for name in ("scores", "regions", "layers", "exclusions")),
+    *(f"{name}.tsv" for name in ("scores", "regions", "layers", "exclusions", *TABLES)),
     *(f"*_{column}.*" for column in MAPS),
     "*_model.npz",
+    *(f"*_{column}_*" for column in PARTITION_MAPS),
+    "*_preferred_*",
 )
 
 
@@ -47,7 +51,7 @@ def run_encode(
     """What `brainlm encode` does."""
     dataset = Dataset(data, progress)
     require_subject_names(dataset.names)
-    encoder = EncodingModel(model.load(), progress=progress, **settings.model_dump())
+    encoder = EncodingModel(model.load(), progress=progress, **settings.seeded(seed).model_dump())
     encoder.check(dataset.runs)
     record = provenance([data, model, encoder.settings], [encoder.lm], dataset.files, seed)
     with output_folder(out, "encode", record, OUTPUTS) as folder:
@@ -66,15 +70,29 @@ def fit_and_save(encoder: EncodingModel, subjects: Iterable[Subject], folder: Pa
     results = []
     for group in equal_designs(subjects):
         for readout, result in encoder.fit_together(group):
-            label = file_label(result.subject)
-            write_archive(folder / f"{label}_model.npz", ENCODING_MODEL, *export_model(encoder, readout))
-            for column, fill in MAPS.items():
-                write_subject_map(
-                    folder / f"{label}_{column}", result, result.scores[column].to_numpy(), fill
-                )
+            save_subject(encoder, readout, result, folder)
             results.append(result)
         del group, readout
     return results
+
+
+def save_subject(encoder: EncodingModel, readout: Readout, result: SubjectResult, folder: Path) -> None:
+    """The fitted model and the maps."""
+    label = file_label(result.subject)
+    write_archive(folder / f"{label}_model.npz", ENCODING_MODEL, *export_model(encoder, readout))
+    for column, fill in MAPS.items():
+        write_subject_map(
+            folder / f"{label}_{column}", result, result.scores[column].to_numpy(), fill
+        )
+    if "partition_targets" in result.tables:
+        for feature, own in result.tables["partition_targets"].groupby("feature", sort=False):
+            for column, fill in PARTITION_MAPS.items():
+                stem = folder / f"{label}_{column}_{file_label(feature)}"
+                write_subject_map(stem, result, own[column].to_numpy(), fill)
+    if "preferred_targets" in result.tables:
+        for of, own in result.tables["preferred_targets"].groupby("of", sort=False):
+            best = own["best"].to_numpy(float, na_value=np.nan)
+            write_subject_map(folder / f"{label}_preferred_{of}", result, best, np.nan)
 
 
 def write_subject_map(stem: Path, result: SubjectResult, values: np.ndarray, fill: float) -> None:
@@ -89,6 +107,8 @@ def write_subject_map(stem: Path, result: SubjectResult, values: np.ndarray, fil
 def write_tables(result: EncodingResult, folder: Path) -> None:
     for name in ("scores", "regions", "layers"):
         write_table(folder / f"{name}.tsv", getattr(result, name))
+    for name, table in result.tables.items():
+        write_table(folder / f"{name}.tsv", table)
     write_exclusions(result.exclusions, folder)
 
 
