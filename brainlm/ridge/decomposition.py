@@ -74,7 +74,7 @@ def decompose(features: Tensor, fixed: Tensor, smallest_alpha: float, n_held_out
 def _orthonormalise(columns: Tensor) -> tuple[Tensor, Tensor]:
     """An orthonormal basis of possibly redundant columns, and their pseudo-inverse."""
     columns = columns.double()
-    lengths = columns.norm(dim=0).clamp(min=1e-300)
+    lengths = columns.norm(dim=0) + ~columns.any(dim=0)  # A column of zeros gets a weight of 0.
     left, singular, right = torch.linalg.svd(columns / lengths, full_matrices=False)
     kept = singular > 1e-5
     return left[:, kept], (right[kept].T / singular[kept] / lengths[:, None]) @ left[:, kept].T

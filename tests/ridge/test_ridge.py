@@ -190,3 +190,10 @@ def test_fast_products_equal_plain_ones():
     ]:
         torch.testing.assert_close(matmul(a, b), a @ b, atol=1e-3, rtol=0)
     torch.testing.assert_close(lower_gram(left).tril(), (left @ left.T).tril(), atol=1e-3, rtol=0)
+
+
+def test_an_unpenalised_column_of_zeros_gets_no_weight():
+    X, Y = problem(200, 10)
+    fixed = np.column_stack([np.zeros(200), X[:, :2], np.ones(200)])
+    with_zeros, without = (fit_ridge(X[:, 2:], each, Y, [50] * 4, ALPHAS) for each in (fixed, fixed[:, 1:]))
+    np.testing.assert_allclose(with_zeros.weights, np.insert(without.weights, 8, 0, axis=0), atol=1e-8)
