@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import compare, datasets, decode, demo, encode, fetch, models, reading, simulate, text
+from brainlm.cli import compare, datasets, decode, demo, encode, fetch, models, reading, simulate, study, text
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(demo.demo)
 app.command()(encode.encode)
 app.command()(decode.decode)
 app.command()(compare.compare)
+app.command()(study.run)
 app.command()(datasets.runs)
 app.command()(datasets.check)
 app.command()(reading.reading_times)
@@ -25,6 +26,7 @@ app.command()(simulate.simulate)
 app.command()(text.surprisal)
 app.command()(text.extract)
 app.command()(models.train)
+app.command()(study.cache)
 app.add_typer(models.probe, name="probe")
 app.add_typer(fetch.fetch, name="fetch")
 

@@ -1,15 +1,19 @@
 """The noise model, folded once into a few directions in which words move the recording."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 from scipy import linalg, sparse
 
-from brainlm.data.run import ReadableMatrix
+from brainlm.data.run import Matrix, ReadableMatrix
 from brainlm.ridge.products import lower_gram, matmul
 from brainlm.ridge.search import target_batches
 from brainlm.stats.scores import column_dot, ratio
+
+M = TypeVar("M", bound=Matrix)
 
 MAX_DIRECTIONS = 128
 
@@ -48,31 +52,46 @@ class Channel:
 
 def select_columns(matrix: ReadableMatrix, columns: np.ndarray) -> np.ndarray:
     """Some increasing `columns` of a matrix that may be on disk."""
-    chosen = np.empty((matrix.shape[0], len(columns)), dtype=np.float32)
+    return copy_columns(matrix, columns, np.empty((matrix.shape[0], len(columns)), dtype=np.float32))
+
+
+def copy_columns(matrix: ReadableMatrix, columns: np.ndarray, into: M) -> M:
+    """As `select_columns`, into a matrix that may be on disk too."""
     for batch in target_batches(matrix.shape[1]):
-        inside = slice(*np.searchsorted(columns, [batch.start, batch.stop]))
+        inside = slice(*np.searchsorted(columns, [batch.start, batch.stop]).tolist())
         if inside.stop > inside.start:
-            chosen[:, inside] = matrix[:, batch][:, columns[inside] - batch.start]
-    return chosen
+            into[:, inside] = matrix[:, batch][:, columns[inside] - batch.start]
+    return into
 
 
 def fit_channel(
-    recorded: np.ndarray,
-    predicted: np.ndarray,
+    bold: ReadableMatrix,
+    held_out: ReadableMatrix,
     weights: np.ndarray,
     follows: np.ndarray,
     n_directions: int = MAX_DIRECTIONS,
 ) -> tuple[Channel, np.ndarray]:
     """The channel, and the (n_columns, n_directions) weights that predict its directions.
 
-    `recorded` and the held-out `predicted` are (n_volumes, n_selected), and `weights` is (n_columns, n_selected).
+    `bold` and its `held_out` prediction are (n_volumes, n_selected), and `weights` is (n_columns, n_selected).
     `follows` (n_volumes,) marks the rows that come one volume after the row before.
     """
-    factor = _noise_factor(torch.from_numpy(recorded - predicted))
-    whitened = torch.linalg.solve_triangular(factor, torch.from_numpy(predicted).T, upper=False)
-    directions = leading_directions(whitened.T, min(n_directions, MAX_DIRECTIONS))
-    filters = torch.linalg.solve_triangular(factor.T, directions, upper=True).numpy()
-    recorded, predicted = recorded @ filters, predicted @ filters
+    factor = _noise_factor(bold, held_out)
+
+    def unwhiten(directions: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.solve_triangular(factor.T, directions, upper=True)
+
+    def through_covariance(directions: torch.Tensor) -> torch.Tensor:
+        filters, total = unwhiten(directions), torch.zeros_like(directions)
+        for rows in _row_chunks(held_out):
+            total += matmul(rows.T, matmul(rows, filters))
+        return torch.linalg.solve_triangular(factor, total, upper=False)
+
+    found = unwhiten(leading_directions(through_covariance, len(factor), min(n_directions, MAX_DIRECTIONS)))
+    recorded, predicted = (
+        torch.cat([matmul(rows, found) for rows in _row_chunks(each)]).numpy() for each in (bold, held_out)
+    )
+    filters = found.numpy()
     # Shrinkage leaves some correlation. Among so few directions it can be estimated and removed.
     signal, noise = (np.atleast_2d(np.cov(each, rowvar=False)) for each in (predicted, recorded - predicted))
     turn = linalg.eigh(signal, noise + 1e-3 * np.eye(len(noise)))[1][:, ::-1].astype(np.float32)
@@ -97,18 +116,19 @@ def fit_channel(
     return channel, weights @ filters * (slopes * scale)
 
 
-def leading_directions(rows: torch.Tensor, n_directions: int) -> torch.Tensor:
-    """(n_columns, at most n_directions) orthonormal directions that hold most of the rows' variance."""
-    if rows.shape[1] <= 1024:
-        basis = torch.eye(rows.shape[1], dtype=rows.dtype)
+def leading_directions(
+    through_covariance: Callable[[torch.Tensor], torch.Tensor], n_columns: int, n_directions: int
+) -> torch.Tensor:
+    """(n_columns, at most n_directions) leading eigenvectors of the matrix that a function multiplies by."""
+    if n_columns <= 1024:
+        basis = torch.eye(n_columns)
     else:
-        generator = torch.Generator().manual_seed(0)
-        basis = torch.randn(rows.shape[1], 2 * n_directions, generator=generator, dtype=rows.dtype)
+        basis = torch.randn(n_columns, 2 * n_directions, generator=torch.Generator().manual_seed(0))
         for _ in range(3):
-            basis = torch.linalg.qr(matmul(matmul(rows, basis).T, rows).T)[0]
-    variances, vectors = torch.linalg.eigh(lower_gram(matmul(rows, basis).T).double())
-    kept = max(1, min(n_directions, int((variances > 1e-6 * variances[-1]).sum())))
-    return basis @ vectors.flip(1)[:, :kept].to(rows.dtype)
+            basis = torch.linalg.qr(through_covariance(basis))[0]
+    variances, vectors = torch.linalg.eigh((basis.T @ through_covariance(basis)).double())
+    kept = max(1, min(n_directions, int((variances > 1e-5 * variances[-1]).sum())))
+    return basis @ vectors.flip(1)[:, :kept].float()
 
 
 def temporal_whitener(volumes: np.ndarray, autocorrelation: float) -> sparse.csr_array:
@@ -122,13 +142,20 @@ def _power(values: np.ndarray, strength: np.ndarray) -> float:
     return float(np.average(values.var(axis=0), weights=strength + 1e-12))
 
 
-def _noise_factor(residuals: torch.Tensor) -> torch.Tensor:
+def _row_chunks(matrix: ReadableMatrix) -> Iterator[torch.Tensor]:
+    return (torch.from_numpy(matrix[rows, :]) for rows in target_batches(matrix.shape[0], 2048))
+
+
+def _noise_factor(bold: ReadableMatrix, held_out: ReadableMatrix) -> torch.Tensor:
     """The Cholesky factor of the residuals' covariance, with correlations shrunk by the oracle approximation
     (Chen et al. 2010). Neighbouring volumes are alike, so only half of them are counted."""
-    n_samples, n_targets = len(residuals) / 2, residuals.shape[1]
-    lengths = residuals.norm(dim=0).clamp(min=1e-6)
-    correlations = lower_gram(residuals.div_(lengths).T).tril_(-1)
+    n_volumes, n_targets = bold.shape
+    correlations = torch.zeros(n_targets, n_targets)
+    for recorded, predicted in zip(_row_chunks(bold), _row_chunks(held_out), strict=True):
+        lower_gram((recorded - predicted).T, correlations)
+    lengths = correlations.diagonal().sqrt().clamp(min=1e-6)
+    correlations.tril_(-1).div_(lengths).div_(lengths[:, None])
     off_diagonal = 2 * float(torch.linalg.vector_norm(correlations, dim=1).square().sum())
-    shrinkage = (off_diagonal + n_targets + n_targets**2) / ((n_samples + 1) * off_diagonal + 1e-12)
+    shrinkage = (off_diagonal + n_targets + n_targets**2) / ((n_volumes / 2 + 1) * off_diagonal + 1e-12)
     correlations.mul_(1 - min(max(shrinkage, 0.01), 1.0)).fill_diagonal_(1)
-    return torch.linalg.cholesky(correlations).mul_(lengths[:, None] / len(residuals) ** 0.5)
+    return torch.linalg.cholesky(correlations).mul_(lengths[:, None] / n_volumes**0.5)

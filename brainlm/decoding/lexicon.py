@@ -56,9 +56,8 @@ def whitened_embeddings(embeddings: np.ndarray, counts: np.ndarray) -> np.ndarra
     """Embeddings whose covariance over running text is about the identity, which makes rare words long."""
     shares = ((counts + 0.1) / np.sum(counts + 0.1)).astype(np.float32)
     centred = embeddings - shares @ embeddings
-    directions = leading_directions(
-        torch.from_numpy(centred * np.sqrt(shares)[:, None]), _TOPIC_UNITS
-    ).numpy()
+    covariance = torch.from_numpy((centred.T * shares) @ centred)
+    directions = leading_directions(covariance.matmul, len(covariance), _TOPIC_UNITS).numpy()
     values = centred @ directions
     variances = shares @ np.square(values)
     return values / np.sqrt(variances + 0.1 * np.median(variances) + 1e-12)

@@ -1,6 +1,6 @@
 """Fitting all that a decoder needs, from training runs alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +9,14 @@ import torch
 from brainlm.data.errors import InputError
 from brainlm.data.run import Subject
 from brainlm.decoding.backward import BackwardModel, fit_backward
-from brainlm.decoding.channel import MAX_DIRECTIONS, Channel, fit_channel, select_columns
+from brainlm.decoding.channel import MAX_DIRECTIONS, Channel, copy_columns, fit_channel, select_columns
 from brainlm.decoding.lexicon import Lexicon, choose_words, mean_responses, whitened_embeddings, word_numbers
 from brainlm.encoding.model import EncodingModel, Readout, make_readout
 from brainlm.encoding.problem import Problem
 from brainlm.encoding.splits import split_runs
 from brainlm.features.catalogue import CONTROLS, FEATURES
 from brainlm.features.design import Stimulus
+from brainlm.io.scratch import scratch_matrix
 from brainlm.ridge.products import matmul
 
 MAX_TARGETS = 10_000
@@ -79,13 +80,16 @@ def training_runs(subject: Subject) -> Subject:
 
 def fit_directions(
     encoder: EncodingModel, subject: Subject, max_targets: int, n_directions: int = MAX_DIRECTIONS
-) -> tuple[Problem, Readout, np.ndarray, Channel, np.ndarray]:
-    """The problem, the `readout`, `selected` and `channel` of `Fitted`, and all held-out residuals."""
+) -> tuple[Problem, Readout, np.ndarray, Channel, Callable[[slice], np.ndarray]]:
+    """The problem, the `readout`, `selected` and `channel` of `Fitted`, and rows of held-out residuals."""
     problem, search, _ = encoder.search([subject], scored=False)
     [fit], segments = search.fits, problem.split.training
     scores = search.scores[fit.layer].mean(axis=0)
     selected = np.sort(np.argsort(-scores, kind="stable")[: min(max_targets, max(1, np.sum(scores > 0)))])
-    recorded, predicted = (select_columns(each, selected) for each in (problem.recorded, fit.predictions))
+    recorded, predicted = (
+        copy_columns(each, selected, scratch_matrix(each.shape[0], len(selected), 4))
+        for each in (problem.recorded, fit.predictions)
+    )
     follows = np.concatenate(
         [np.diff(problem.runs[each.run].volumes[each.rows], prepend=-2) == 1 for each in segments]
     ) & (not subject.has_trials)
@@ -95,7 +99,7 @@ def fit_directions(
     readout = replace(
         make_readout(subject, problem, fit, slice(0)), weights=weights, alphas=fit.ridge.alphas[:, selected]
     )
-    return problem, readout, selected, channel, np.subtract(recorded, predicted, out=recorded)
+    return problem, readout, selected, channel, lambda rows: recorded[rows, :] - predicted[rows, :]
 
 
 def train(
@@ -105,8 +109,7 @@ def train(
     stimuli = [Stimulus.of(run.run) for run in subject.runs]
     words = choose_words([stimulus.transcript.words for stimulus in stimuli], vocabulary)
     problem, readout, selected, channel, residuals = fit_directions(encoder, subject, max_targets)
-    noise = residuals[: round(_NOISE_SECONDS / readout.tr)].copy()
-    del residuals
+    noise = residuals(slice(round(_NOISE_SECONDS / readout.tr)))
     lexicon = _lexicon(encoder, problem, readout, stimuli, words)
     topics = np.pad(lexicon.topics, ((0, 1), (0, 0)))
     backward = fit_backward(

@@ -7,6 +7,7 @@ import numpy as np
 
 from brainlm.data.run import Subject
 from brainlm.data.trials import Trials
+from brainlm.data.words import bare_word
 from brainlm.decoding.channel import select_columns
 from brainlm.decoding.lexicon import Lexicon, choose_words, mean_responses, word_numbers
 from brainlm.decoding.lookahead import Lookahead
@@ -14,6 +15,7 @@ from brainlm.decoding.training import Fitted, control_responses, fit_directions,
 from brainlm.encoding.model import EncodingModel
 from brainlm.encoding.trials import kept_trials, split_trials
 from brainlm.features.catalogue import FEATURES
+from brainlm.features.pooling import text_words
 from brainlm.lm.words import usual_case
 
 # Fewer trials than this per direction would understate the noise in each.
@@ -45,8 +47,9 @@ def train_on_trials(
     rows = np.concatenate([fold.rows for fold in split_trials(subject).training])
     seen = kept_trials(subject.runs).take(rows)
     distinct = list(dict.fromkeys(seen.texts))
-    texts = [tuple(usual_case(text.split())) for text in distinct]
-    words = choose_words(texts, vocabulary)
+    texts = [tuple(usual_case(text_words(text, bool(encoder.lm.layers)))) for text in distinct]
+    stops = [text[-1] for text in texts if not bare_word(text[-1])]
+    words = choose_words(texts, None if vocabulary is None else [*vocabulary, *stops])
     problem, readout, selected, channel, residuals = fit_directions(
         encoder, _only(subject, rows), max_targets, len(rows) // _TRIALS_PER_DIRECTION
     )
@@ -73,7 +76,7 @@ def train_on_trials(
     lexicon = Lexicon(words, heard, (fixed - centre).reshape(shape), expected.reshape(shape), topics[:, :0])
     encoder.readout_ = readout
     lookahead = Lookahead.fit(responses.reshape(shape), lengths, encoder.predict(Trials(distinct)))
-    noise = residuals[:: max(1, len(residuals) // _N_NOISE_TRIALS)][:_N_NOISE_TRIALS].copy()
+    noise = residuals(slice(0, None, max(1, len(rows) // _N_NOISE_TRIALS)))[:_N_NOISE_TRIALS]
     return TrainedOnTrials(readout, selected, channel, lexicon, noise, matrix, lookahead, lengths, seen)
 
 

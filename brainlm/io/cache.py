@@ -46,5 +46,17 @@ class ArrayCache:
         """Every file that this cache wrote, with those that a killed process left half-written."""
         return sorted(self.folder.glob(f"??/*{'[0-9a-f]' * 64}.npz"))
 
+    def size(self) -> tuple[int, int]:
+        """The number of entries, and their bytes."""
+        entries = self.entries()
+        return len(entries), sum(entry.stat().st_size for entry in entries)
+
+    def clear(self) -> tuple[int, int]:
+        """Deletes the entries and nothing else, and gives their `size`."""
+        size = self.size()
+        for entry in self.entries():
+            entry.unlink(missing_ok=True)
+        return size
+
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.npz"

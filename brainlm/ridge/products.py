@@ -60,9 +60,9 @@ def batched_matmul(left: Tensor, right: Tensor) -> Tensor:
     return torch.stack([matmul(one, other) for one, other in zip(left, right, strict=True)])
 
 
-def lower_gram(rows: Tensor) -> Tensor:
+def lower_gram(rows: Tensor, added_to: Tensor | None = None) -> Tensor:
     """``rows @ rows.T`` for (m, k), of which only the lower triangle is complete: half the work."""
-    gram = rows.new_zeros(len(rows), len(rows))
+    gram = rows.new_zeros(len(rows), len(rows)) if added_to is None else added_to
     for chunk in rows.split(4096, dim=1):
         chunk = chunk.contiguous()
         for first in range(0, len(rows), 512):

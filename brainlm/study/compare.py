@@ -38,6 +38,7 @@ def run_compare(
         raise InputError("A comparison needs two or more different models. Give each with -m.")
     dataset = Dataset(data, progress)
     require_subject_names(dataset.names)
+    settings = settings.seeded(seed)
     encoders = [compared_encoder(model, settings, progress) for model in models]
     encoders[0].check(dataset.runs)
     record = provenance(

@@ -57,19 +57,25 @@ class DataSettings(PreprocessingSettings):
         return read_atlas(self.atlas, self.labels) if self.atlas else None
 
 
+class NoSubjects(InputError):
+    """Every subject proved empty."""
+
+
 class Dataset:
     """The runs of DATA, checked but not yet loaded.
 
     `left_out` gathers the subjects that proved empty, and `warnings` the doubts about timing.
     """
 
-    def __init__(self, settings: DataSettings, progress: Progress = silent) -> None:
+    def __init__(self, settings: DataSettings, progress: Progress = silent, trials: bool = False) -> None:
         self.settings, self.progress = settings, progress
-        self.runs: Sequence[Run] = read_runs(settings.data, settings.subjects, **settings.reading)
+        self.runs: Sequence[Run] = read_runs(
+            settings.data, settings.subjects, trials=trials, **settings.reading
+        )
         self.atlas = settings.read_atlas()
         self.left_out: list[Exclusion] = []
         self.warnings: list[Exclusion] = []
-        self._lags: list[LagCheck] = []
+        self.lags: dict[str, LagCheck] = {}
 
     @property
     def names(self) -> list[str]:
@@ -79,13 +85,17 @@ class Dataset:
     @property
     def files(self) -> list[Path | str]:
         """Every input."""
-        named = (self.settings.data, *(self.atlas.files if self.atlas else ()))
-        return [*(path for path in named if path), *(file for run in self.runs for file in run.files)]
+        return [file for name in self.names for file in self.files_of(name)]
+
+    def files_of(self, subject: str) -> list[Path | str]:
+        """The inputs of one subject."""
+        own = (file for run in self.runs if run.subject == subject for file in run.files)
+        return [self.settings.data, *(self.atlas.files if self.atlas else ()), *own]
 
     def subjects(self, spaces: Mapping[str, BrainSpace] | None = None) -> Iterator[Subject]:
         """Loads and cleans each usable subject when it is asked for, over a fitted model's `spaces` if
         given."""
-        self.left_out, self.warnings, self._lags = [], [], []
+        self.left_out, self.warnings, self.lags = [], [], {}
         for name in self.progress(self.names, "Subjects"):
             runs = [run for run in self.runs if run.subject == name]
             try:
@@ -96,11 +106,8 @@ class Dataset:
             except EmptySubject as error:
                 self.left_out.append(Exclusion(name, "the whole subject", str(error)))
         if len(self.left_out) == len(self.names):
-            raise InputError("\n".join(each.why for each in self.left_out))
-        if len(self._lags) > 1:
-            self.warnings += [
-                Exclusion("group", "timing", why) for why in check_group_lags(self._lags).warnings
-            ]
+            raise NoSubjects("\n".join(each.why for each in self.left_out))
+        self.warnings += group_warnings(list(self.lags.values()))
 
     def tell(self, say: Callable[[str], None]) -> None:
         """Says who was left out, and what is in doubt."""
@@ -112,10 +119,19 @@ class Dataset:
     def _checked(self, subject: Subject) -> Subject:
         doubts = run_warnings([run.run for run in subject.runs])
         if lags := check_lags(subject):
-            self._lags.append(lags)
+            self.lags[subject.name] = lags
             doubts += lags.warnings
         self.warnings += [Exclusion(subject.name, "timing", why) for why in doubts]
         return subject
+
+
+def group_warnings(lags: Sequence[LagCheck]) -> list[Exclusion]:
+    """The doubts about timing that several subjects raise together."""
+    return (
+        [Exclusion("group", "timing", why) for why in check_group_lags(lags).warnings]
+        if len(lags) > 1
+        else []
+    )
 
 
 def load_subjects(data: Path | str, **settings: Any) -> list[Subject]:

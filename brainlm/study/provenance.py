@@ -2,11 +2,13 @@
 
 import platform
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from brainlm.data.settings import Settings
+from brainlm.io.cache import digest
 from brainlm.io.outputs import checksum
 
 if TYPE_CHECKING:
@@ -25,12 +27,21 @@ _LIBRARIES = (
 )
 
 
+@cache
+def versions() -> dict[str, str]:
+    """Those of Python and of the libraries that can change a number, and a digest of brainlm's own code."""
+    code = digest([checksum(path) for path in sorted(Path(__file__).parents[1].glob("*/*.py"))])
+    return {"python": platform.python_version(), "brainlm_code": code[:16]} | {
+        name: version(name) for name in _LIBRARIES
+    }
+
+
 def provenance(
     settings: Iterable[Settings], models: Iterable["LanguageModel"], inputs: Iterable[Path | str], seed: int
 ) -> dict[str, Any]:
     """Versions, settings, model revisions, input checksums and the seed."""
     return {
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        "versions": versions(),
         "settings": {
             key: value for group in settings for key, value in group.model_dump(mode="json").items()
         },

@@ -65,7 +65,7 @@ def test_randomised_directions_equal_the_exact_ones():
     rows = rng.normal(size=(200, 4)) * [9, 7, 5, 3] @ rng.normal(size=(4, 1100)) + rng.normal(
         size=(200, 1100)
     )
-    found = leading_directions(torch.tensor(rows), 4).numpy()
+    found = leading_directions(torch.tensor(rows.T @ rows).float().matmul, 1100, 4).numpy()
     np.testing.assert_allclose(
         np.abs(np.linalg.svd(rows, full_matrices=False)[2][:4] @ found), np.eye(4), atol=1e-4
     )

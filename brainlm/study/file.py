@@ -1,0 +1,151 @@
+"""The study file. Its keys are the fields of the settings that the single commands use."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, ValidationError
+
+from brainlm.data.errors import InputError, unknown_choice
+from brainlm.data.settings import Settings
+from brainlm.encoding.settings import EncodingSettings
+from brainlm.io.files import read_text
+from brainlm.reading.settings import ReadingSettings
+from brainlm.study.data import DataSettings
+from brainlm.study.decode import DecodeSettings
+from brainlm.study.model import ModelSettings
+from brainlm.study.reading import ReadingFiles
+
+S = TypeVar("S", bound=Settings)
+_Line = Annotated[str, Field(pattern=r"^[^\n\r]*$")]
+
+# The settings that each kind of analysis takes, in the order of its function's arguments.
+ANALYSES: dict[str, tuple[type[Settings], ...]] = {
+    "encode": (EncodingSettings,),
+    "decode": (EncodingSettings, DecodeSettings),
+    "reading-times": (ReadingFiles, ReadingSettings),
+}
+# Keys that hold a name unless a file of that name lies beside the study.
+_NAMES_OR_PATHS = ("model", "atlas", "localiser", "embedder")
+
+
+class SlurmSettings(Settings):
+    """Workers to start: `jobs` SLURM jobs of one worker each. The other keys are those of `SLURMCluster`."""
+
+    jobs: int = Field(ge=1)
+    cores: int = Field(ge=1)
+    memory: _Line
+    walltime: _Line = "04:00:00"
+    queue: _Line | None = None
+    account: _Line | None = None
+    interface: Annotated[str, Field(pattern=r"^[\w.:-]+$")] | None = None
+    job_extra_directives: tuple[_Line, ...] = ()
+
+
+class _General(Settings):
+    models: tuple[str, ...] = Field((ModelSettings().model,), min_length=1)
+    device: str | None = None
+    dtype: str = "float32"
+    seed: int = Field(0, ge=0)
+    out: Path | None = None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """One section of the file. `settings` are of the classes in `ANALYSES`."""
+
+    kind: str
+    name: str
+    settings: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Study:
+    """A validated file, with absolute paths."""
+
+    path: Path
+    models: tuple[ModelSettings, ...]
+    data: DataSettings | None
+    analyses: tuple[Analysis, ...]
+    seed: int
+    out: Path | None
+    slurm: SlurmSettings | None
+
+
+def read_study(path: Path, **overrides: str | None) -> Study:
+    """Paths in the file are relative to it. `overrides` replace its `device` and `dtype`."""
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    sections = {name: content.pop(name) for name in ("data", "slurm", *ANALYSES) if name in content}
+    _require_known(content, [*_General.model_fields, "data", "slurm", *ANALYSES], str(path))
+    general = _settings(
+        _General, content | {key: value for key, value in overrides.items() if value}, path, ""
+    )
+    shared = general.model_dump(include={"device", "dtype"})
+    models = tuple(
+        _settings(ModelSettings, {"model": name, **shared}, path, "")
+        for name in dict.fromkeys(general.models)
+    )
+
+    analyses = []
+    for kind, classes in ANALYSES.items():
+        tables = sections.get(kind, [])
+        for table in tables if isinstance(tables, list) else [tables]:
+            _require_known(
+                table, ["name", *(key for each in classes for key in each.model_fields)], f"{path}, [{kind}]"
+            )
+            settings = tuple(_settings(each, table, path, kind) for each in classes)
+            analyses.append(Analysis(kind, str(table.get("name", kind)), settings))
+    names = [analysis.name.casefold() for analysis in analyses]
+    if not names:
+        raise InputError(
+            f"{path} has no analysis. Add a section: {', '.join(f'[[{kind}]]' for kind in ANALYSES)}."
+        )
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"{path}: two analyses are both called {max(names, key=names.count)!r}. Give each a name."
+        )
+
+    data = slurm = None
+    if any(analysis.kind != "reading-times" for analysis in analyses):
+        table = sections.get("data", {})
+        _require_known(
+            table, ["path", *(key for key in DataSettings.model_fields if key != "data")], f"{path}, [data]"
+        )
+        if "path" not in table:
+            raise InputError(f'{path}: [data] needs path = "..." for a runs table or a dataset folder.')
+        data = _settings(DataSettings, table | {"data": table["path"]}, path, "data")
+    if "slurm" in sections:
+        _require_known(sections["slurm"], list(SlurmSettings.model_fields), f"{path}, [slurm]")
+        slurm = _settings(SlurmSettings, sections["slurm"], path, "slurm")
+    return Study(path, models, data, tuple(analyses), general.seed, general.out, slurm)
+
+
+def _require_known(table: object, keys: list[str], where: str) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{where} must be a section of keys and values, not {table!r}.")
+    for key in table:
+        if key not in keys:
+            raise InputError(f"{where}: {unknown_choice('key', key, keys)}")
+
+
+def _settings(kind: type[S], table: Mapping[str, Any], path: Path, section: str) -> S:
+    try:
+        settings = kind(**{key: value for key, value in table.items() if key in kind.model_fields})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ", ".join(
+            filter(None, [str(path), section and f"[{section}]", *map(str, problem["loc"][:1])])
+        )
+        raise InputError(f"{where}: {problem['msg'].removeprefix('Value error, ')}") from error
+    folder, absolute = path.absolute().parent, dict[str, Any]()
+    for key, value in settings:
+        if isinstance(value, Path):
+            absolute[key] = folder / value.expanduser()
+        elif key in _NAMES_OR_PATHS and value and (folder / Path(value).expanduser()).exists():
+            absolute[key] = str(folder / Path(value).expanduser())
+    return settings.model_copy(update=absolute)
