@@ -126,7 +126,9 @@ Analyses = Annotated[
 ]
 Predictor = Annotated[
     str | None,
-    Option(help="What predictability gives the signed effect of (default surprisal).", rich_help_panel=_MEANING),
+    Option(
+        help="What predictability gives the signed effect of (default surprisal).", rich_help_panel=_MEANING
+    ),
 ]
 Contexts = Annotated[
     str | None, Option(help="Windows that context tries (default 2,4,8,16,32,96).", rich_help_panel=_MEANING)
@@ -136,7 +138,10 @@ Distances = Annotated[
 ]
 WordClasses = Annotated[
     str | None,
-    Option(help="Column of parts of speech for syntax and semantics; by default a tagger's.", rich_help_panel=_MEANING),
+    Option(
+        help="Column of parts of speech for syntax and semantics; by default a tagger's.",
+        rich_help_panel=_MEANING,
+    ),
 ]
 
 

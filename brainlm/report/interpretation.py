@@ -7,6 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from brainlm.encoding.findings import FDR, LEVELS
+from brainlm.encoding.preference import any_level
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.report import interpretation_figures as figures
 from brainlm.report.brain import BrainMap, Scale, brain_figures, brain_map
@@ -192,7 +193,7 @@ class Interpretation:
                 f"Block {weights['layer'].iloc[0]} on the first held-out words of subject {subject.subject}."
             )
             parts.append(figure_html(figures.attention_heads(weights), "Each head's attention", caption))
-        n_found = table["region"][table["q_gain"] < FDR].nunique()
+        n_found = int(np.sum(any_level(table["p_gain"].to_numpy().reshape(len(self.regions), -1).T) < FDR))
         return self._section(title, name, *parts, n_found=n_found)
 
     def _phrases(self) -> Section:

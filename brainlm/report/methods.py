@@ -27,7 +27,9 @@ def methods_section(result: EncodingResult, preprocessing: str = "", simulated: 
     """A paragraph to paste into a paper. Where subjects differ, it says which had what."""
     subjects, settings = result.subjects, result.settings
     controls = ["word rate", "word length", f"log word frequency (wordfreq, language “{settings.language}”)"]
-    pooling = subjects[0].pooling and _by_subject(subjects, (_POOLINGS[str(each.pooling)] for each in subjects))
+    pooling = subjects[0].pooling and _by_subject(
+        subjects, (_POOLINGS[str(each.pooling)] for each in subjects)
+    )
     if pooling:
         controls = ["a text's number of words", *(f"mean {control}" for control in controls[1:])]
     return render_section(

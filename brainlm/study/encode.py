@@ -81,9 +81,7 @@ def save_subject(encoder: EncodingModel, readout: Readout, result: SubjectResult
     label = file_label(result.subject)
     write_archive(folder / f"{label}_model.npz", ENCODING_MODEL, *export_model(encoder, readout))
     for column, fill in MAPS.items():
-        write_subject_map(
-            folder / f"{label}_{column}", result, result.scores[column].to_numpy(), fill
-        )
+        write_subject_map(folder / f"{label}_{column}", result, result.scores[column].to_numpy(), fill)
     if "partition_targets" in result.tables:
         for feature, own in result.tables["partition_targets"].groupby("feature", sort=False):
             for column, fill in PARTITION_MAPS.items():
