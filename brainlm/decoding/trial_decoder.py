@@ -22,6 +22,7 @@ from brainlm.decoding.trial_prior import TrialPrior
 from brainlm.decoding.trial_training import TrainedOnTrials, train_on_trials
 from brainlm.encoding.trials import kept_trials
 from brainlm.lm.prefixes import Extension
+from brainlm.lm.words import write
 from brainlm.ridge.products import matmul
 from brainlm.stats.scores import ratio
 
@@ -131,13 +132,12 @@ class TrialDecoder(Decoder):
         by_length = []
         for beam in islice(beams, prior.longest):
             ended = [
-                (text.log_likelihood + score, " ".join(text.words), score)
+                (text.log_likelihood + score, text.words, score)
                 for text, score in zip(beam, prior.finished(beam), strict=True)
             ]
             by_length.append(sorted(ended, reverse=True)[:N_FINALISTS])
-        return {
-            text: score for best in sorted(by_length, reverse=True)[:N_LENGTHS] for _, text, score in best
-        }
+        finalists = (each for best in sorted(by_length, reverse=True)[:N_LENGTHS] for each in best)
+        return {write(words).text: score for _, words, score in finalists}
 
 
 def _log_likelihoods(values: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -50,9 +50,8 @@ class TrialPrior(Prior):
         """(n_words,) weighted nats for words that end texts where texts end, and for others elsewhere."""
         hazard, usual = self._hazards[position], self._usually_last
         odds = hazard * self._last / usual + (1 - hazard) * (1 - self._last) / (1 - usual)
-        return torch.tensor(
-            self._settings.prior_weight * np.log(odds), dtype=torch.float32, device=self.device
-        )
+        nats = self._settings.prior_weight * np.log(odds) + self._cut_short * (position == self.longest - 1)
+        return torch.tensor(nats, dtype=torch.float32, device=self.device)
 
     def next_words(self, nodes: Sequence[Node], recent: Tensor) -> NextWords:
         following = super().next_words(nodes, recent)

@@ -1,5 +1,6 @@
 """From the words of a trial's text to one row of a design."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,6 +14,8 @@ from brainlm.features.source import Source
 
 Pooling = Literal["mean", "last"]
 POOLINGS: tuple[Pooling, ...] = ("mean", "last")
+
+_FINAL_STOP = re.compile(r"""(?<=\w)(?=[.!?…][.!?…"'”’)]*$)""")
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class TrialDesigner(Designer):
             assert layer is not None
             pooled = self._activations(distinct, layer)[POOLINGS.index(self.pooling)]
         else:
-            feature, words = FEATURES[name], [tuple(text.split()) for text in distinct]
+            feature, words = FEATURES[name], [text_words(text, FEATURES[name].layered) for text in distinct]
             if name in ("surprisal", "entropy"):
                 by_word = self.source.store.values(words, name, **self._options)
             else:
@@ -66,7 +69,7 @@ class TrialDesigner(Designer):
 
     def read(self, texts: Sequence[str], layers: Iterable[int]) -> Iterable[dict[str, np.ndarray]]:
         """Each text's activations by word, past the cache."""
-        store, words = self.source.store, [text.split() for text in texts]
+        store, words = self.source.store, [text_words(text, True) for text in texts]
         return store.lm.analyse(words, layers=layers, progress=store.progress, **self._options)
 
     def _activations(self, texts: Sequence[str], layer: int) -> np.ndarray:
@@ -83,12 +86,20 @@ class TrialDesigner(Designer):
             return np.array(pooled[wanted]).swapaxes(0, 1)
 
         def cached(wanted: int) -> np.ndarray:
-            return source.store.derived(texts, f"pooled_{wanted}", lambda: compute(wanted), **self._options)
+            return source.store.derived(
+                texts, f"text_layer_{wanted}", lambda: compute(wanted), **self._options
+            )
 
         values = cached(layer)
         for other in pooled:
             cached(other)
         return values
+
+
+def text_words(text: str, layered: bool) -> tuple[str, ...]:
+    """A text's words. For activations a final stop stands alone: a word's activation is its last token's, so
+    the stop would otherwise hide the word before it."""
+    return tuple((_FINAL_STOP.sub(" ", text) if layered else text).split())
 
 
 def pool(values: np.ndarray, pooling: Pooling, averaged: bool = True) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from brainlm.data.run import Run
 from brainlm.data.trials import Trials
+from brainlm.features.pooling import text_words
 from brainlm.lm.model import LanguageModel
 from brainlm.simulation.settings import SimulationSettings
 
@@ -77,7 +78,7 @@ def simulate_pictures(lm: LanguageModel, settings: SimulationSettings) -> Pictur
     scenes = _scenes(rng)
     names = [f"images/simulated_{number + 1:03}.png" for number in range(len(scenes))]
     [layer] = lm.check_layers([(lm.n_layers + 1) // 2])
-    captions = [caption.split() for scene in scenes for caption in scene.captions]
+    captions = [text_words(caption, True) for scene in scenes for caption in scene.captions]
     means = np.array([each[f"layer_{layer}"].mean(axis=0) for each in lm.analyse(captions, layers=[layer])])
     features = means.reshape(len(scenes), len(WORDINGS), -1).mean(axis=1)
     features = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-9)

@@ -26,7 +26,7 @@ WORDS = VOCABULARY[:14]
 def study(tiny_lm):
     """Texts of two or five words and a last one, which only ever ends a text."""
     rng = np.random.default_rng(0)
-    drawn = (" ".join([*rng.choice(WORDS, rng.choice([2, 5]), replace=False), "end."]) for _ in range(600))
+    drawn = (" ".join([*rng.choice(WORDS, rng.choice([2, 5]), replace=False), "end"]) for _ in range(600))
     texts = list(dict.fromkeys(drawn))[::-1][:320]
     rng.shuffle(texts)
     bold = responses(tiny_lm, texts, 60, noise=0.3)
@@ -55,7 +55,7 @@ def test_planted_texts_are_ranked_first_and_described(decoder, decoded):
 
 
 def test_descriptions_stop_where_the_true_texts_do(decoded):
-    assert decoded.table["decoded"].str.endswith("end.").all()
+    assert decoded.table["decoded"].str.endswith("end").all()
     lengths = [
         [len(text.split()) for text in each] for each in (decoded.table["decoded"], decoded.trials.texts)
     ]

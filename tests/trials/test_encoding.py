@@ -10,7 +10,7 @@ from scipy import signal
 from brainlm import EncodingModel, InputError, LanguageModel, Trials, load_model, save_model
 from brainlm.encoding.analysis import gather
 from brainlm.encoding.trials import split_trials, text_key
-from brainlm.features.pooling import TrialDesigner
+from brainlm.features.pooling import TrialDesigner, text_words
 from brainlm.io.cache import ArrayCache
 from tests.commands import brainlm, read_output
 from tests.studies import VOCABULARY
@@ -52,7 +52,7 @@ def test_a_fold_has_no_part_in_its_own_pooling(tiny_lm):
 def noise_study(kind, rng):
     """Trials and responses without any link, in designs that tie trials together."""
     texts, groups, splits = sentences(N_TRIALS, rng.integers(999)), (), ()
-    noise, options = rng.normal(size=(N_TRIALS, 100)), {}
+    noise, options = rng.normal(size=(N_TRIALS, N_TARGETS)), {}
     if kind.startswith(("passages", "drift")):
         # Neighbours share their words, so that their predictions are alike too.
         texts = [
@@ -61,13 +61,13 @@ def noise_study(kind, rng):
     if kind.startswith("passages"):
         order = rng.permutation(N_TRIALS) if "mixed" in kind else np.arange(N_TRIALS)
         texts, groups = [texts[k] for k in order], order // 6
-        noise += 1.5 * rng.normal(size=(40, 100))[groups]
+        noise += 1.5 * rng.normal(size=(40, N_TARGETS))[groups]
     if kind.startswith("drift"):
         noise = signal.lfilter([1], [1, -0.8], noise, axis=0)
-        noise += np.outer(np.linspace(-2, 2, N_TRIALS), rng.normal(size=100))
+        noise += np.outer(np.linspace(-2, 2, N_TRIALS), rng.normal(size=N_TARGETS))
     if kind.startswith("repeats"):
         shown = rng.permutation(N_TRIALS) // 3
-        texts, noise = [texts[k] for k in shown], noise + 1.5 * rng.normal(size=(80, 100))[shown]
+        texts, noise = [texts[k] for k in shown], noise + 1.5 * rng.normal(size=(80, N_TARGETS))[shown]
     if "runs" in kind:
         options = {"n_runs": 6, "confounds": rng.normal(size=(N_TRIALS, 6)) if "white" in kind else None}
     if "split" in kind:
@@ -147,6 +147,11 @@ def test_nothing_shared_straddles_a_split(seed, n_runs, tested):
         assert sum(map(len, sides)) == len(set().union(*sides))
     assert len(split.training) >= 3 and split.rotating != tested
     assert tested or sum(split.fold_sizes) == 150
+
+
+def test_a_final_stop_does_not_hide_the_last_word():
+    assert text_words('Dr. Li said "no."', True) == ("Dr.", "Li", "said", '"no', '."')
+    assert text_words("A red ball.", False) == ("A", "red", "ball.")
 
 
 def test_too_few_groups_are_refused():
