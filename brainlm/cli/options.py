@@ -91,7 +91,10 @@ RegionMeans = Annotated[
 Detrend = Annotated[bool, Option(help="Remove each run's linear trend.", rich_help_panel=_DATA)]
 HighPass = Annotated[
     float | None,
-    Option(help="Remove drift slower than this, in Hz (default 1/128; 0 keeps it).", rich_help_panel=_DATA),
+    Option(
+        help="Remove drift slower than this, in Hz (default 1/128, but 0 for decode, which keeps it).",
+        rich_help_panel=_DATA,
+    ),
 ]
 
 Features = Annotated[

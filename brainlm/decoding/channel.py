@@ -73,7 +73,7 @@ def fit_channel(
 ) -> tuple[Channel, np.ndarray]:
     """The channel, and the (n_columns, n_directions) weights that predict its directions.
 
-    `bold` and its `held_out` prediction are (n_volumes, n_selected), and `weights` is (n_columns, n_selected).
+    `bold` and its `held_out` prediction are (n_volumes, n_selected); `weights` is (n_columns, n_selected).
     `follows` (n_volumes,) marks the rows that come one volume after the row before.
     """
     factor = _noise_factor(bold, held_out)
@@ -109,7 +109,7 @@ def fit_channel(
     strength = ratio(strength, noise.var(axis=0))
     later = np.flatnonzero(follows)
     lagged = ratio(column_dot(noise[later], noise[later - 1]), column_dot(noise[later - 1], noise[later - 1]))
-    autocorrelation = float(np.clip(np.average(lagged, weights=strength + 1e-12), 0, 0.9))
+    autocorrelation = float(np.clip(lagged.mean(), 0, 0.9))
     innovations = noise[later] - autocorrelation * noise[later - 1] if len(later) else noise
     scale = ratio(np.ones_like(slopes), innovations.std(axis=0))
     channel = Channel(filters * scale, autocorrelation, strength, _power(recorded * scale, strength))

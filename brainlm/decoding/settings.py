@@ -24,7 +24,7 @@ class SearchSettings(Settings):
     beam: int = Field(20, ge=1, le=5000)
     prior_weight: float = Field(0.1, ge=0)
     adaptation: float = Field(0.5, ge=0, le=1)
-    topic_weight: float = Field(0.9, ge=0)
+    topic_weight: float = Field(1.05, ge=0)
     repetition: float = Field(0.25, ge=0)
     common_bonus: float = Field(0.4, ge=0)
     signal_share: float | None = Field(None, gt=0, le=1)
