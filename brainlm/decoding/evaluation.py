@@ -46,7 +46,7 @@ class Evaluation:
     Attributes
     ----------
     scores : a row per metric. Columns: metric, value, then null, null_mean, z and p for the null that is
-        harder to beat, then prior_mean, prior_p, shift_mean and shift_p. A positive z is better than the null.
+        harder to beat, then prior_mean, prior_p, shift_mean and shift_p. A positive z beats the null.
     windows : a row per window. Columns: start, confidence, similarity, similarity_gain, identification.
     similarity : (n_windows, n_windows) cosines, of decoded windows (rows) with the reference's.
     draws : a row per draw of a null. Columns: null ("prior" or "shift"), and one per metric.

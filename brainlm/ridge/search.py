@@ -124,7 +124,7 @@ def _improve(
     targets: ReadableMatrix,
     columns: Sequence[int],
 ) -> None:
-    """Takes one candidate's results into `fit`, for the consecutive `columns` and folds where they are better.
+    """Takes one candidate's results into `fit`, for the consecutive `columns` and folds where they win.
 
     `scale` (n_features,) is what the features were multiplied by, and `penalties` is (n_bands, n_alphas).
     """

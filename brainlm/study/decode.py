@@ -80,7 +80,7 @@ def run_decode(
 ) -> DecodingResult | TrialDecodingResult:
     """What `brainlm decode` does."""
     saved = _saved_settings(settings.fitted, out) if settings.fitted else {}
-    data = data.model_copy(update=saved.get("cleaning", {}))
+    data = for_decoding(data).model_copy(update=saved.get("cleaning", {}))
     dataset = Dataset(data, progress, trials="pooling" in saved)
     trials = dataset.runs[0].trials is not None
     if settings.fitted and trials != ("pooling" in saved):
@@ -152,6 +152,11 @@ def run_decode(
     return result
 
 
+def for_decoding(data: DataSettings) -> DataSettings:
+    """No high-pass unless asked for: a story's topic changes slowly, and is much of what is decoded."""
+    return data if "high_pass" in data.model_fields_set else data.model_copy(update={"high_pass": 0.0})
+
+
 def decoded_sections(result: DecodingResult | TrialDecodingResult, simulated: bool) -> list[Section]:
     """The report on either kind of result, with the trials' pictures."""
     if isinstance(result, DecodingResult):
@@ -171,7 +176,7 @@ def _decode_subject(
         if run.transcript is not None:
             *known, own = story_labels([*trained.stories, run.transcript.words])
             if own in known:
-                why = "The decoder was trained on this story, so its scores would mean nothing. It was not scored."
+                why = "The decoder was trained on this story, so it was not scored."
                 notes.append(Exclusion(subject.name, f"run {run.name}", why))
             else:
                 references[run.name] = run.transcript

@@ -18,7 +18,7 @@ from brainlm.io.outputs import checksum, file_label
 from brainlm.io.runs import read_runs
 from brainlm.study.compare import compared_encoder
 from brainlm.study.data import DataSettings
-from brainlm.study.decode import with_split
+from brainlm.study.decode import for_decoding, with_split
 from brainlm.study.file import Analysis, Study
 from brainlm.study.jobs import DecodeJob, EncodeJob, Failure, FeatureJob, Job, ReadingJob
 from brainlm.study.ledger import Part
@@ -139,7 +139,11 @@ class _Planner:
             [settings.vocabulary, *(sorted(settings.fitted.glob("*.npz")) if settings.fitted else ())]
         )
         for name, part in self.subject_parts(
-            analysis, model, dict.fromkeys(run.subject for run in needed), inputs
+            analysis,
+            model,
+            dict.fromkeys(run.subject for run in needed),
+            inputs,
+            for_decoding(data).high_pass,
         ).items():
             own = [run for run in needed if run.subject == name]
             self.add_features(model, encoding, [run for run in own if run.split != "test"])
