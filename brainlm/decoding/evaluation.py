@@ -6,7 +6,7 @@ drawn from the prior at the decoded word times, and the decoded text itself at o
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -84,7 +84,7 @@ def evaluate_text(
     windows, text = scoring_windows(reference, decoded.span), decoded.transcript
     first, last = decoded.span
     covered = (reference.midpoints > first - WINDOW_SECONDS) & (reference.midpoints < last + WINDOW_SECONDS)
-    truth = spoken_words(np.array(reference.words, dtype=object)[covered])
+    truth = spoken_words(list(compress(reference.words, covered)))
     true_windows = windows.words(reference)
     true_vectors, true_tokens = embedder.embed([" ".join(words) for words in true_windows])
     n_windows = len(true_windows)

@@ -65,7 +65,7 @@ class SharedWords:
     def embed(self, texts: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
         """As `TextEmbedder.embed`, from a fixed random direction for each word."""
         directions = {
-            word: np.random.default_rng(zlib.crc32(word.encode())).choice(np.float32([-1, 1]), 1024) / 32
+            word: np.random.default_rng(zlib.crc32(word.encode())).choice(np.array([-1, 1], "f4"), 1024) / 32
             for word in set(" ".join(texts).split())
         }
         tokens = [

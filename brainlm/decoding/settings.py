@@ -21,14 +21,14 @@ class SearchSettings(Settings):
     word_share : share of the predicted number of words that is written.
     """
 
-    beam: int = Field(20, ge=1, le=5000)
-    prior_weight: float = Field(0.1, ge=0)
-    adaptation: float = Field(0.5, ge=0, le=1)
-    topic_weight: float = Field(1.05, ge=0)
-    repetition: float = Field(0.25, ge=0)
-    common_bonus: float = Field(0.4, ge=0)
-    signal_share: float | None = Field(None, gt=0, le=1)
-    word_share: float = Field(0.9, gt=0, le=2)
+    beam: int = Field(default=20, ge=1, le=5000)
+    prior_weight: float = Field(default=0.1, ge=0)
+    adaptation: float = Field(default=0.5, ge=0, le=1)
+    topic_weight: float = Field(default=1.05, ge=0)
+    repetition: float = Field(default=0.25, ge=0)
+    common_bonus: float = Field(default=0.4, ge=0)
+    signal_share: float | None = Field(default=None, gt=0, le=1)
+    word_share: float = Field(default=0.9, gt=0, le=2)
 
 
 class TrialSearchSettings(SearchSettings):
@@ -37,9 +37,9 @@ class TrialSearchSettings(SearchSettings):
     A trial has no word rate or running topic, so `word_share` and `topic_weight` cannot be set.
     """
 
-    prior_weight: float = Field(1.0, ge=0)
-    adaptation: float = Field(0.9, ge=0, le=1)
-    topic_weight: float = Field(0, ge=0, le=0)
-    repetition: float = Field(0.25, ge=0)
-    common_bonus: float = Field(0, ge=0)
-    word_share: float = Field(1, ge=1, le=1)
+    prior_weight: float = Field(default=1.0, ge=0)
+    adaptation: float = Field(default=0.9, ge=0, le=1)
+    topic_weight: float = Field(default=0, ge=0, le=0)
+    repetition: float = Field(default=0.25, ge=0)
+    common_bonus: float = Field(default=0, ge=0)
+    word_share: float = Field(default=1, ge=1, le=1)

@@ -22,15 +22,15 @@ class TrainingSettings(Settings):
     """How to train. `held_out` is the share of the words, at the end of the texts, kept for testing."""
 
     kind: Literal["ngram", "lstm", "embeddings"]
-    held_out: float = Field(0.1, ge=0, le=0.5)
-    min_count: int = Field(2, ge=1)
-    max_words: int = Field(20_000, ge=1)
-    order: int = Field(3, ge=1, le=8)
-    discount: float | None = Field(None, gt=0, lt=1)
-    n_units: int | None = Field(None, ge=1, le=4096)
-    n_layers: int = Field(2, ge=1, le=8)
-    epochs: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0)
+    held_out: float = Field(default=0.1, ge=0, le=0.5)
+    min_count: int = Field(default=2, ge=1)
+    max_words: int = Field(default=20_000, ge=1)
+    order: int = Field(default=3, ge=1, le=8)
+    discount: float | None = Field(default=None, gt=0, lt=1)
+    n_units: int | None = Field(default=None, ge=1, le=4096)
+    n_layers: int = Field(default=2, ge=1, le=8)
+    epochs: int | None = Field(default=None, ge=1)
+    seed: int = Field(default=0, ge=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,14 +22,14 @@ class ReadingSettings(TableSettings):
     context, boundary_correction, leading_space : as for `LanguageModel.analyse`.
     """
 
-    spillover: int = Field(2, ge=0, le=6)
+    spillover: int = Field(default=2, ge=0, le=6)
     log: bool = False
     entropy: bool = False
-    min_rt: float | None = Field(None, ge=0)
-    max_rt: float = Field(3000, gt=0)
+    min_rt: float | None = Field(default=None, ge=0)
+    max_rt: float = Field(default=3000, gt=0)
     skipped: Literal["drop", "zero"] = "drop"
     language: str = "en"
-    context: int | None = Field(None, ge=2)
+    context: int | None = Field(default=None, ge=2)
     boundary_correction: bool = True
     leading_space: bool = False
 

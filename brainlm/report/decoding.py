@@ -85,7 +85,7 @@ def _run(subject: str, decoded: Decoded, evaluation: Evaluation | None, simulate
         if evaluation:
             reference = evaluation.reference
             inside = (reference.midpoints >= start) & (reference.midpoints < start + WINDOW_SECONDS)
-            heard = [reference.words[index] for index in np.flatnonzero(inside)]
+            heard = [reference.words[index] for index in np.flatnonzero(inside).tolist()]
         rows.append((start, list(zip(own["word"], own["confidence"], strict=True)), " ".join(heard)))
     table, figures = Markup(), Markup()
     if evaluation:

@@ -58,7 +58,7 @@ class VoxelwiseRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         alphas = np.logspace(-1, 8, 20) if self.alphas is None else np.ravel(self.alphas).astype(float)
         if not (len(alphas) and np.isfinite(alphas).all() and (alphas > 0).all()):
-            raise ValueError(f"alphas must be finite and positive, got {self.alphas}.")
+            raise ValueError(f"alphas must be finite and positive, got {self.alphas!r}.")
         order, sizes = _blocks(groups, len(features))
         bands = [features.shape[1]] if self.bands is None else list(self.bands)
         if sum(bands) != features.shape[1] or min(bands) < 1:

@@ -62,7 +62,7 @@ class DecodeSettings(SearchSettings):
     runs: tuple[str, ...] = ()
     fitted: Path | None = None
     vocabulary: Path | None = None
-    max_targets: int = Field(MAX_TARGETS, ge=1, le=20_000)
+    max_targets: int = Field(default=MAX_TARGETS, ge=1, le=20_000)
     embedder: str = DEFAULT_EMBEDDER
     describe: bool = True
 

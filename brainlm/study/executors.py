@@ -37,7 +37,7 @@ def executor(n_jobs: int, scheduler: str | None, slurm: SlurmSettings | None) ->
     except ImportError as error:
         raise InputError('Clusters need Dask. In brainlm\'s folder, run: pip install ".[cluster]"') from error
     with ExitStack() as stack:
-        cluster = scheduler
+        cluster: Any = scheduler
         if cluster is None and slurm is not None:
             options = slurm.model_dump(mode="json", exclude={"jobs"}, exclude_none=True)
             cluster = SLURMCluster(

@@ -45,10 +45,10 @@ class SlurmSettings(Settings):
 
 
 class _General(Settings):
-    models: tuple[str, ...] = Field((ModelSettings().model,), min_length=1)
+    models: tuple[str, ...] = Field(default=(ModelSettings().model,), min_length=1)
     device: str | None = None
     dtype: str = "float32"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     out: Path | None = None
 
 
