@@ -17,18 +17,22 @@ def entities(path: Path) -> dict[str, str]:
 
 
 def applying(wanted: dict[str, str], folders: list[Path], pattern: str) -> list[Path]:
-    """The files in `folders` whose entities are all among `wanted`, the most specific last."""
+    """The files in `folders` whose entities are all among `wanted`, the one that BIDS prefers last.
+
+    `folders` lead from a dataset's top down to the run. A lower file wins, and then a more specific one.
+    """
 
     def same(key: str, value: str) -> bool:  # fMRIPrep may write run-1 for run-01.
         return value == wanted.get(key) or (
             key == "run" and value.lstrip("0") == wanted.get(key, "?").lstrip("0")
         )
 
-    found = [
-        path for folder in folders for path in sorted(folder.glob(pattern)) if not path.name.startswith(".")
+    return [
+        path
+        for folder in folders
+        for path in sorted(folder.glob(pattern), key=lambda path: (len(entities(path)), path))
+        if not path.name.startswith(".") and all(same(*entity) for entity in entities(path).items())
     ]
-    fitting = [path for path in found if all(same(*entity) for entity in entities(path).items())]
-    return sorted(fitting, key=lambda path: len(entities(path)))
 
 
 def sidecars(bold: Path) -> list[Path]:

@@ -15,6 +15,8 @@ Rows = dict[int, list[str]]
 """Stripped cells by line number, without empty rows."""
 
 HEAD_ROWS = 60
+# What a spreadsheet would run: "=..." and calls after a sign. Dashes and negative numbers are harmless.
+FORMULA = re.compile(r"=.|[+\-@].*[(|!]")
 _SEPARATORS = "\t;,| "
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
@@ -43,8 +45,16 @@ def read_rows(path: Path, keys: Collection[str] = ()) -> tuple[Rows, str]:
 
 
 def _tidy(rows: Rows) -> Rows:
-    stripped = ((number, [cell.strip() for cell in cells]) for number, cells in rows.items())
+    stripped = (
+        (number, [_unguarded(cell.strip()) if "'" in cell else cell.strip() for cell in cells])
+        for number, cells in rows.items()
+    )
     return {number: cells for number, cells in stripped if any(cells)}
+
+
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that our own tables put before a formula."""
+    return cell[1:] if cell[0] == "'" and FORMULA.match(cell, 1) else cell
 
 
 def _sheet(path: Path) -> Rows:

@@ -140,8 +140,10 @@ def _bids_row(bold: Path, rights: set[Path], root: Path, raw: list[Path]) -> dic
     if named.get("hemi") == "L" and hemisphere(bold)[1] in rights:
         row["bold_right"] = hemisphere(bold)[1]
     within = bold.parent.relative_to(root)
-    folders = [base / part for base in raw for part in (*reversed(within.parents), within)]
-    events = applying(named, folders, "*_events.tsv")
+    levels = [*reversed(within.parents), within]
+    found = (applying(named, [base / level for level in levels], "*_events.tsv") for base in raw)
+    # Inheritance holds within a dataset. Between the raw one and the derivative, the more specific file wins.
+    events = sorted((own[-1] for own in found if own), key=lambda path: len(entities(path)))
     row["transcript"] = events[-1] if events and _has_words(events[-1]) else None
     timing = metadata([path for path in sidecars(bold) if not why_absent(path)])
     row["tr"] = timing.get("RepetitionTime")

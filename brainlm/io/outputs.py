@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from brainlm.data.errors import InputError
+from brainlm.io.cells import FORMULA
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PROVENANCE = "provenance.json"
 RESULTS_FORMAT = 1
-# What a spreadsheet would run: "=..." and calls after a sign. Dashes and negative numbers are harmless.
-_FORMULA = re.compile(r"^(?==.|[+\-@].*[(|!])")
 
 
 def cache_folder() -> Path:
@@ -46,7 +45,7 @@ def table_text(table: "pd.DataFrame") -> str:
     """A table as TSV, with n/a for a missing number and an apostrophe before what would be a formula."""
 
     def as_text(cell: object) -> object:
-        return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
     table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):

@@ -1,7 +1,6 @@
 """A table of reading times, as ordered texts and the trials that belong to their words."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,15 +11,18 @@ import pandas as pd
 from brainlm.data.errors import InputError
 from brainlm.data.settings import Settings
 from brainlm.io.cells import name_key
-from brainlm.io.tables import MISSING, find_column, numbers, read_table, source
-from brainlm.io.word_keys import join_words, numbered, numeric, ordered_words, word_key
+from brainlm.io.tables import MISSING, find_column, numbers, read_table, require_rows, source
+from brainlm.io.word_keys import (
+    USUAL_NAMES,
+    join_words,
+    no_word_column,
+    numbered,
+    numeric,
+    ordered_words,
+    usual_column,
+    word_key,
+)
 
-USUAL_NAMES = {
-    "word": ("word", "token"),
-    "by": ("item", "story", "text", "item_id", "story_id", "text_id"),
-    "position": ("position", "zone", "word_position", "word_number", "word_index"),
-    "participant": ("participant", "subject", "WorkerId", "subj", "participant_id", "subject_id"),
-}
 BUILT_IN_PREDICTORS = ("position", "sentence_final")
 _MOST_LEVELS = 30
 
@@ -86,13 +88,14 @@ def arrange_times(
 ) -> ReadingTimes:
     """Joins each trial to its word. The tables' cells may be text or numbers."""
     listing = table if text is None else text
-    for each in (table, listing):
-        if each.empty:
-            raise InputError(f"{source(each)} has no rows below its header. Save or download it again.")
+    require_rows(table)
+    require_rows(listing)
     notes: list[str] = []
     times = _milliseconds(table, find_column(table, settings.rt), settings.unit, notes)
     word, by, position = _key_columns(table, listing, settings, notes)
-    words, texts, word_of_listed = ordered_words(listing, word, by, position)
+    words, texts, word_of_listed = ordered_words(
+        listing, word, by, position, "Give the full word list with --text"
+    )
     word_of_row = (
         word_of_listed if text is None else join_words(table, words, word, by, position, source(text))
     )
@@ -162,33 +165,16 @@ def _milliseconds(table: pd.DataFrame, column: str, unit: str | None, notes: lis
     return (times * 1000).round(6) if unit == "s" else times
 
 
-def _usual(table: pd.DataFrame, role: str, taken: Sequence[str | None], notes: list[str]) -> str | None:
-    """The one column with a usual name for `role`. Several that group the rows alike count as one."""
-    keys, used = set(map(name_key, USUAL_NAMES[role])), {name_key(name) for name in taken if name}
-    found = [column for column in table.columns if name_key(str(column)) in keys - used]
-    groupings = {pd.factorize(table[column])[0].tobytes() for column in found} if len(found) > 1 else ()
-    if len(groupings) > 1 or (groupings and role in ("word", "position")):
-        raise InputError(
-            f"{source(table)}: any of the columns {', '.join(found)} could be meant. Choose with --{role}."
-        )
-    if found:
-        notes.append(f"Using --{role} {found[0]}.")
-    return found[0] if found else None
-
-
 def _key_columns(
     table: pd.DataFrame, listing: pd.DataFrame, settings: TableSettings, notes: list[str]
 ) -> tuple[str, list[str], str | None]:
     """The names in `listing` of the columns of words, texts and positions."""
     taken = [settings.rt, settings.word, settings.position, settings.participant, *settings.by]
-    word = settings.word or _usual(listing, "word", taken, notes)
+    word = settings.word or usual_column(listing, "word", taken, notes)
     if word is None:
-        raise InputError(
-            f"{source(listing)}: which column holds the words? Name it with --word. The columns are: "
-            f"{', '.join(map(str, listing.columns[:40]))}."
-        )
-    by = settings.by or filter(None, [_usual(listing, "by", taken, notes)])
-    position = settings.position or _usual(listing, "position", taken, notes)
+        raise no_word_column(listing)
+    by = settings.by or filter(None, [usual_column(listing, "by", taken, notes)])
+    position = settings.position or usual_column(listing, "position", taken, notes)
     if position is None and listing is not table:
         raise InputError(
             f"{source(listing)}: trials are joined to the word list by position. Name that column with "
@@ -212,7 +198,7 @@ def _participants(
     """Each row's participant. Rows that share a word are never taken for word means."""
     name = settings.participant
     if name is None and (position is None or len(np.unique(word_of)) < len(word_of)):
-        name = _usual(table, "participant", [settings.rt, settings.word, *settings.by], notes)
+        name = usual_column(table, "participant", [settings.rt, settings.word, *settings.by], notes)
     column = name and find_column(table, name)
     codes, labels = numbered(table, column) if column else (np.zeros_like(word_of), np.array([""]))
     if position is None:

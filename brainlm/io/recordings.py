@@ -112,6 +112,11 @@ def _open_table(path: Path) -> Recording:
     values = np.column_stack([columns[name] for name in names])
     space = whole_space("columns", (len(names),), names=names if named else None)
     notes = tuple(f"The column {name!r} counts volumes, and was not taken for a region." for name in clocks)
+    if (gaps := np.diff(table.index) > 1).any():
+        notes += (
+            f"{path.name}: rows without values, from line {table.index[gaps.argmax()] + 1}, were not taken "
+            "for volumes. If they are missing volumes, all later ones are now too early.",
+        )
     return Recording(space, len(values), partial(_columns, values), notes=notes)
 
 

@@ -51,7 +51,7 @@ def write_record(path: Path, value: object) -> None:
 
 
 def read_record(path: Path) -> Any:
-    """What `write_record` was given, but for the tables' row labels. It imports nothing that the file names."""
+    """What `write_record` was given, but for tables' row labels. Nothing the file names is imported."""
     settings, arrays = read_archive(path, _KIND)
 
     def unpack(item: Any) -> Any:

@@ -112,6 +112,12 @@ def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     return np.array(values, dtype=float)[codes]
 
 
+def require_rows(table: pd.DataFrame) -> None:
+    """Refuses a table that is only a header."""
+    if table.empty:
+        raise InputError(f"{source(table)} has no rows below its header. Save or download it again.")
+
+
 def other_columns(table: pd.DataFrame, known: Collection[str | None]) -> dict[str, np.ndarray]:
     """The named columns but `known`: as `numbers` where they can be read so, and else as text."""
     columns = {}
@@ -209,6 +215,13 @@ def _table(rows: Rows, header: int, separator: str, path: str | Path) -> pd.Data
         and all(_is_row_name(n, c, names) for n, c in enumerate(body.values()))
     ):
         names = ["", *names]
+    if separator == " " and body and len(names) > (n_cells := max(map(len, body.values()))):
+        if names[0] != "#" or len(names) > n_cells + 1:
+            raise InputError(
+                f"{path}, line {header}: the header has {len(names)} names, but the rows have {n_cells} "
+                "cells. Save the table with tabs, or give names without spaces."
+            )
+        names = names[1:]  # numpy.savetxt writes its header as a comment.
     width = len(names)
     for line, cells in body.items():
         if len(cells) != width:

@@ -11,10 +11,9 @@ from brainlm.data.settings import Settings
 from brainlm.io.aligners import ONSET_NAMES, SECTION_NAMES, WORD_NAMES
 from brainlm.io.cells import name_key
 from brainlm.io.files import read_text
-from brainlm.io.reading_times import USUAL_NAMES, _usual
-from brainlm.io.tables import UNNAMED, find_column, numbers, read_table
-from brainlm.io.transcripts import _MARKER, _restarts, read_transcript
-from brainlm.io.word_keys import ordered_words
+from brainlm.io.tables import UNNAMED, find_column, numbers, read_table, require_rows, source
+from brainlm.io.transcripts import MARKER, find_restarts, read_transcript
+from brainlm.io.word_keys import USUAL_NAMES, no_word_column, ordered_words, usual_column
 
 _TABLES = (".tsv", ".csv", ".xlsx")
 _ALIGNERS = (".textgrid", ".json")
@@ -75,27 +74,23 @@ def read_texts(path: Path, settings: TextSettings | None = None) -> Texts:
 
 def table_texts(table: pd.DataFrame, settings: TextSettings) -> Texts:
     """Rows that share a text and a position are one word. Gaps and conflicting words are refused."""
-    name = table.attrs.get("source", "The table")
-    if table.empty:
-        raise InputError(f"{name} has no rows below its header. Save or download it again.")
+    require_rows(table)
+    name = source(table)
     notes: list[str] = []
     word = find_column(table, settings.word) if settings.word else _word_column(table)
     onset = find_column(table, ONSET_NAMES[0], ONSET_NAMES[1:], required=False)
     taken = [word, settings.position, *settings.by]
-    usual_by = None if settings.by or onset else _usual(table, "by", taken, notes)
+    usual_by = None if settings.by or onset else usual_column(table, "by", taken, notes)
     by = [find_column(table, column) for column in dict.fromkeys(settings.by or filter(None, [usual_by]))]
     position = settings.position and find_column(table, settings.position)
     if not position and not onset:
-        position = _usual(table, "position", taken, notes)
-    spoken = np.array([not (onset and not position and _MARKER.fullmatch(cell)) for cell in table[word]])
+        position = usual_column(table, "position", taken, notes)
+    spoken = np.array([not (onset and not position and MARKER.fullmatch(cell)) for cell in table[word]])
     if not spoken.any():
         raise InputError(f"{name} holds only pauses and noises in its column {word!r}. Check --word.")
-    try:
-        words, text_of_word, word_of_spoken = ordered_words(table[spoken], word, by, position)
-    except InputError as error:
-        raise InputError(
-            str(error).replace("Give the full word list with --text", "Add the missing words")
-        ) from error
+    words, text_of_word, word_of_spoken = ordered_words(
+        table[spoken], word, by, position, "Add the missing words"
+    )
     if onset and not position:
         _refuse_restarts(table[spoken], onset, text_of_word[word_of_spoken])
     if np.mean(words["word"].str.count(" ") > 1) > 0.5 and not settings.word:
@@ -126,19 +121,16 @@ def _has_header(text: str) -> bool:
 def _word_column(table: pd.DataFrame) -> str:
     if column := find_column(table, WORD_NAMES[0], WORD_NAMES[1:], required=False):
         return column
-    raise InputError(
-        f"{table.attrs.get('source', 'The table')}: which column holds the words? Name it with --word. "
-        f"The columns are: {', '.join(map(str, table.columns[:40]))}."
-    )
+    raise no_word_column(table)
 
 
 def _refuse_restarts(table: pd.DataFrame, onset: str, text_of_row: np.ndarray) -> None:
     order = np.argsort(text_of_row, kind="stable")
     onsets = numbers(table, onset)
     for rows in np.split(order, np.flatnonzero(np.diff(text_of_row[order])) + 1):
-        if (restarts := _restarts(onsets[rows])).any():
+        if (restarts := find_restarts(onsets[rows])).any():
             section = find_column(table, SECTION_NAMES[0], SECTION_NAMES[1:], required=False) or "COLUMN"
             raise InputError(
-                f"{table.attrs.get('source', 'The table')}, line {table.index[rows[restarts.argmax()]]}: the "
+                f"{source(table)}, line {table.index[rows[restarts.argmax()]]}: the "
                 f"onsets restart. Put the words in order, or separate the sections with --by {section}."
             )

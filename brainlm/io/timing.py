@@ -23,6 +23,11 @@ def repetition_time(
     if not stated:
         raise InputError(f"{bold} does not say what its TR is. {remedy}")
     where, tr = stated[0]
+    if where == "the header" and "VolumeTiming" in sidecar:
+        raise InputError(
+            f"{bold}: the sidecar has VolumeTiming, as for sparse sampling, so the header's TR may not hold. "
+            "If the volumes are evenly spaced, give `tr` and `start` in the runs table."
+        )
     if not _is_tr(tr):
         hint = " It may be in milliseconds." if isinstance(tr, int | float) and tr > TR_RANGE[1] else ""
         raise InputError(f"{bold}: {where} gives a TR of {tr!r} s, which cannot be right.{hint} {remedy}")

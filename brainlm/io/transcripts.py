@@ -18,7 +18,8 @@ RESTART = 2.0
 # No experiment has so many seconds between most of its words; any has so many milliseconds.
 SLOWEST_PACE = 40.0
 
-_MARKER = re.compile(
+# A pause, a noise or nothing, as aligners write them.
+MARKER = re.compile(
     r"""|\#|sp|sil|spn|br|lg|ls|ns|SP|SIL|SPN|n/a|N/A
     |(?i:sentence[_ ](start|end))
     |[{(]*\{[^{}]*[})]?|\([^{}]*\}|\[[^\[\]]*\]
@@ -54,7 +55,10 @@ def read_descriptions(
             "begins. Give both in seconds."
         )
     sentences = [label.split() for label in entries.labels]
-    edges = [np.linspace(*each, len(own) + 1) for *each, own in zip(onsets, ends, sentences, strict=True)]
+    edges = [
+        np.linspace(first, last, len(own) + 1)
+        for first, last, own in zip(onsets, ends, sentences, strict=True)
+    ]
     return Transcript(
         [word for sentence in sentences for word in sentence],
         np.concatenate([each[:-1] for each in edges]),
@@ -98,7 +102,7 @@ def _spoken(entries: Entries) -> tuple[Entries, list[str]]:
     """Without markers, and in lower case if the file is all capitals."""
 
     def without_markers(entries: Entries) -> Entries:
-        return entries[np.array([not _MARKER.fullmatch(label) for label in entries.labels], dtype=bool)]
+        return entries[np.array([not MARKER.fullmatch(label) for label in entries.labels], dtype=bool)]
 
     labels = [" ".join(unicodedata.normalize("NFC", label).split()) for label in entries.labels]
     spoken, notes = without_markers(replace(entries, labels=np.array(labels, object))), []
@@ -131,7 +135,7 @@ def _refuse_other_units(entries: Entries, path: str | Path) -> None:
         )
 
 
-def _restarts(onsets: np.ndarray) -> np.ndarray:
+def find_restarts(onsets: np.ndarray) -> np.ndarray:
     """(n_entries,) whether each onset lies well before the last one given."""
     timed = np.flatnonzero(np.isfinite(onsets))
     restarts = np.zeros(len(onsets), dtype=bool)
@@ -142,13 +146,13 @@ def _restarts(onsets: np.ndarray) -> np.ndarray:
 def _one_section(entries: Entries, section: str | None, path: str | Path) -> Entries:
     sections = entries.sections
     if sections is None:
-        sections = (1 + np.cumsum(_restarts(entries.onsets))).astype(str)
+        sections = (1 + np.cumsum(find_restarts(entries.onsets))).astype(str)
     names = list(dict.fromkeys(sections.tolist()))
     if section is not None:
         if str(section) not in names:
             raise unknown_choice(f"section of {path}:", section, names)
         entries = entries[sections == str(section)]
-    if (restarts := _restarts(entries.onsets)).any():
+    if (restarts := find_restarts(entries.onsets)).any():
         row = int(np.argmax(restarts))
         before = entries.onsets[:row][np.isfinite(entries.onsets[:row])][-1]
         remedy = "Put the words in the order in which they were heard."

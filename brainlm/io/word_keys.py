@@ -2,13 +2,44 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from brainlm.data.errors import InputError
 from brainlm.data.words import bare_word
+from brainlm.io.cells import name_key
 from brainlm.io.tables import find_column, numbers, source
+
+USUAL_NAMES = {
+    "word": ("word", "token"),
+    "by": ("item", "story", "text", "item_id", "story_id", "text_id"),
+    "position": ("position", "zone", "word_position", "word_number", "word_index"),
+    "participant": ("participant", "subject", "WorkerId", "subj", "participant_id", "subject_id"),
+}
+
+
+def usual_column(table: pd.DataFrame, role: str, taken: Sequence[str | None], notes: list[str]) -> str | None:
+    """The one column with a usual name for `role`. Several that group the rows alike count as one."""
+    keys, used = set(map(name_key, USUAL_NAMES[role])), {name_key(name) for name in taken if name}
+    found = [column for column in table.columns if name_key(str(column)) in keys - used]
+    groupings = {pd.factorize(table[column])[0].tobytes() for column in found} if len(found) > 1 else ()
+    if len(groupings) > 1 or (groupings and role in ("word", "position")):
+        raise InputError(
+            f"{source(table)}: any of the columns {', '.join(found)} could be meant. Choose with --{role}."
+        )
+    if found:
+        notes.append(f"Using --{role} {found[0]}.")
+    return found[0] if found else None
+
+
+def no_word_column(table: pd.DataFrame) -> InputError:
+    """The error for a table in which no column has a usual name for the words."""
+    return InputError(
+        f"{source(table)}: which column holds the words? Name it with --word. The columns are: "
+        f"{', '.join(map(str, table.columns[:40]))}."
+    )
 
 
 def numeric(table: pd.DataFrame, column: str) -> np.ndarray:
@@ -35,9 +66,9 @@ def numbered(table: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ordered_words(
-    table: pd.DataFrame, word: str, by: list[str], position: str | None
+    table: pd.DataFrame, word: str, by: list[str], position: str | None, gap_remedy: str
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The distinct words in order, the text of each, and the word of each row."""
+    """The distinct words in order, the text of each, and the word of each row. A gap is refused."""
     labels = {column: numbered(table, column) for column in by}
     text = np.zeros(len(table), dtype=int)
     for codes, distinct in labels.values():
@@ -73,7 +104,7 @@ def ordered_words(
         absent.iloc[0, -2] = expected[row]
         raise InputError(
             f"{source(table)}: no row has {word_key(absent, 0)}, and the model must not read a text with "
-            "a gap. Give the full word list with --text."
+            f"a gap. {gap_remedy}."
         )
     return words, text, word_of
 

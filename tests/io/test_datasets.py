@@ -48,6 +48,13 @@ def test_a_bids_folder_gives_its_runs(bids, inside):
     assert MNI in first.source and second.transcript.words == speech(10).words
 
 
+def test_a_lower_sidecar_overrides_a_higher_one(bids):
+    root = bids / "derivatives/fmriprep"
+    (root / f"task-story_{MNI}_bold.json").write_text('{"RepetitionTime": 3}')
+    (root / "sub-01/sub-01_task-story_bold.json").write_text('{"RepetitionTime": 2.1}')
+    assert [run.tr for run in read_runs(bids)] == [2.1, 2.1]
+
+
 def test_the_space_can_be_chosen(bids):
     runs = read_runs(bids, space="fsaverage5")
     assert [run.space.geometry["hemispheres"] for run in runs] == [{"left": 5, "right": 5}] * 2

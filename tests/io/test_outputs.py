@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from brainlm import InputError
 from brainlm.io import archive
-from brainlm.io.outputs import file_label, output_file, output_folder, table_text
+from brainlm.io.outputs import file_label, output_file, output_folder, table_text, write_table
+from brainlm.io.tables import read_table
 
 
 def write(out, files, command="encode"):
@@ -74,6 +75,13 @@ def test_labels_stay_inside_the_folder_and_apart(one, other):
 def test_formulas_stay_text_and_all_else_is_unchanged():
     table = pd.DataFrame({"word": ["=SUM(A1)", "@SUM(A1)", "-", "-5", "null"], "x": [1.5, np.nan, 0, 1, 2]})
     assert table_text(table) == "word\tx\n'=SUM(A1)\t1.5\n'@SUM(A1)\tn/a\n-\t0\n-5\t1\nnull\t2\n"
+
+
+@pytest.mark.parametrize("more", [[], ['="a"']])
+def test_our_tables_read_back_without_the_apostrophe(tmp_path, more):
+    words = ["=SUM(A1)", "-(a)", "@a!", "'tis", "'", "'-", "=", *more]
+    write_table(tmp_path / "a.tsv", pd.DataFrame({"word": words, "=x": 1}))
+    assert read_table(tmp_path / "a.tsv").to_dict("list") == {"word": words, "=x": ["1"] * len(words)}
 
 
 def test_archives_refuse_pickles_other_kinds_and_newer_formats(tmp_path, monkeypatch):

@@ -157,3 +157,16 @@ def test_thousands_separators_are_read_where_they_are_certain(saved, cells):
 def test_a_quoted_tsv_cell_may_span_lines(saved):
     table = read_table(saved('word\tremark\na\t"one\ntwo"\nb\tthree\n'))
     assert (table["word"].tolist(), table.index.tolist()) == (["a", "b"], [2, 4])
+
+
+def test_a_commented_header_names_the_right_columns(tmp_path):
+    values = np.arange(12).reshape(4, 3) / 2
+    np.savetxt(tmp_path / "a.txt", values, header="IFG STG AG")
+    table, named = read_numeric_table(tmp_path / "a.txt")
+    assert named and list(table) == ["IFG", "STG", "AG"]
+    np.testing.assert_array_equal(numbers(table, "AG"), values[:, 2])
+
+
+def test_names_with_spaces_do_not_shift_columns_that_spaces_separate(saved):
+    with pytest.raises(InputError, match="4 names, but the rows have 3"):
+        read_numeric_table(saved("left IFG STG AG\n0.5 1.5 2.5\n1.5 0.5 3.5\n"))
