@@ -78,7 +78,15 @@ class Run:
         cls, name: str, bold: np.ndarray, tr: float, names: tuple[str, ...] | None = None, **fields: Any
     ) -> "Run":
         """A run from (n_volumes, n_targets) BOLD in memory. Columns with `names` are regions."""
+        if bold.ndim != 2:
+            raise InputError(
+                f"Run {name}: expected (n_volumes, n_targets) BOLD, but its shape is {bold.shape}."
+            )
         n_volumes, n_targets = bold.shape
+        if names is not None and not len(names) == len(set(names)) == n_targets:
+            raise InputError(
+                f"Run {name} has {n_targets} columns and {len(names)} names. Give each a name of its own."
+            )
         space = BrainSpace("columns", (n_targets,), np.arange(n_targets), names=names)
         return cls(name, lambda: bold, space, n_volumes, tr, **fields)
 
@@ -94,7 +102,7 @@ class Run:
     @property
     def tested(self) -> bool:
         """Whether the run, or any of its trials, is marked `test`."""
-        return "test" in (self.trial_splits or [self.split])
+        return "test" in self.trial_splits if self.trials else self.split == "test"
 
     @property
     def trial_splits(self) -> list[str]:

@@ -259,6 +259,10 @@ def _region_means(
     space = whole_space("columns", (len(regions.names),), names=regions.names)
     if fitted is not None:
         require_same_geometry(space, f"The regions of subject {name}", fitted, "those of the fitted model")
+        # Another atlas may number the same regions in another order.
+        names = tuple(fitted.target_names)
+        renumbered = np.array([*map(names.index, regions.names), -1])
+        space, regions = replace(space, names=names), Regions(names, renumbered[regions.labels])
     runs = []
     for run, spread in zip(cleaned, deviations, strict=True):
         scale = np.nan_to_num(spread)

@@ -44,9 +44,8 @@ class TrialModel:
             {"onset": events.onsets - scan.start, "duration": events.durations, "trial_type": kinds}
         )
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # Of events without a duration, and of a rank that is checked below.
+            # Of events without a duration, and of a rank that is checked below.
+            warnings.simplefilter("ignore")
             matrix = make_first_level_design_matrix(scan.times - scan.start, table, "spm", drift_model=None)
         whole, kept = matrix[names].to_numpy(), kept_volumes(scan)
         trials = whole[kept]

@@ -116,6 +116,25 @@ def test_a_region_mean_leaves_out_its_missing_voxel_and_counts_it(tmp_path):
     assert subject.space.target_names == ["1"] and subject.parcels[0].indices.tolist() == [0, 1]
 
 
+def test_region_means_come_in_the_order_of_the_fitted_model(tmp_path):
+    run = read_runs(runs_table(tmp_path, {"bold": save_volume(tmp_path / "a.nii", noise(4, 1, 1, 30))}))
+    subjects = []
+    for labels, names in (([1.0, 2, 3, 0], "abc"), ([3.0, 1, 2, 0], "bca")):
+        image = save_volume(tmp_path / "atlas.nii", np.reshape(labels, (4, 1, 1)))
+        atlas = read_atlas(image, save_table(tmp_path / "l.tsv", {"index": [1, 2, 3], "name": list(names)}))
+        fitted = subjects[0].space if subjects else None
+        subjects.append(prepare_subject(run, Settings(region_means=True), atlas, space=fitted))
+    first, second = subjects
+    assert second.space.target_names == list(second.regions.names) == ["a", "b", "c"]
+    np.testing.assert_allclose(second.runs[0].bold, first.runs[0].bold, atol=1e-6)
+
+
+@pytest.mark.parametrize(("shape", "names"), [((30,), None), ((30, 2), ("a",)), ((30, 2), ("a", "a"))])
+def test_an_array_must_have_two_axes_and_a_name_for_each_column(shape, names):
+    with pytest.raises(InputError, match="Run r0"):
+        prepared(noise(*shape), names=names)
+
+
 def test_a_region_lost_in_resampling_is_reported_and_shifts_no_name(tmp_path):
     fine = np.array([1.0, 2, 3, 3, 0, 0]).reshape(6, 1, 1)
     labels = save_table(tmp_path / "l.tsv", {"index": [1, 2, 3], "name": ["a", "tiny", "c"]})
