@@ -11,26 +11,22 @@ from torch import Tensor, nn
 from brainlm.data.errors import InputError
 from brainlm.lm import batches
 from brainlm.lm.family import BITS, Analysis, Words
-from brainlm.lm.left_to_right import _BOUNDARY, _OPENING, LeftToRight, _Piece
+from brainlm.lm.left_to_right import BOUNDARY, OPENING, LeftToRight
 from brainlm.lm.loading import quiet
 from brainlm.lm.network import Network
 from brainlm.lm.predictions import summarise
-from brainlm.lm.tokens import Tokens
 
 # What architectures call the layer that mixes the heads' outputs.
 _MIXERS = ("c_proj", "o_proj", "out_proj", "dense")
 
 
-class Inside(LeftToRight):
-    """Reads with another family's network, in the same windows."""
+class Inside:
+    """Reads with a family's network, in that family's windows."""
 
     def __init__(self, family: LeftToRight) -> None:
         self.source, self.network = family.source, family.network
         self.tokenizer, self.prefix = family.tokenizer, family.prefix
         self._family = family
-
-    def unknown(self, words: Words) -> np.ndarray:
-        return self._family.unknown(words)
 
     def vocabulary(self) -> list[str]:
         """Every token as text, without its space."""
@@ -46,10 +42,11 @@ class Inside(LeftToRight):
         labels = 2 * classes.astype(np.int64)
         labels[sorted(self.tokenizer.space_initial)] += 1
         members = nn.functional.one_hot(torch.as_tensor(labels, device=network.device))
-        columns = torch.cat([self._classes, members.float()], dim=1)
+        boundaries = self._family.boundary_classes
+        columns = torch.cat([boundaries, members.float()], dim=1)
         tokenised = self.tokenizer.texts(texts)
         predictions = [np.full((len(tokens.ids), 2 + columns.shape[1]), np.nan) for tokens in tokenised]
-        for pieces, layout in self._laid_out(tokenised, context):
+        for pieces, layout in self._family.padded_batches(tokenised, context):
             hidden = network.layers([last], **layout.inputs)[last]
             for piece, rows in zip(pieces, layout.rows, strict=True):
                 opening = np.isin(piece.predicted, tokenised[piece.text].edges[:-1])
@@ -66,10 +63,10 @@ class Inside(LeftToRight):
         for tokens, predicted in zip(tokenised, predictions, strict=True):
             first = tokens.edges[:-1]
             own = labels[tokens.ids[first]]
-            log_probability = predicted[first, 2 + self._classes.shape[1] + own]
+            log_probability = predicted[first, 2 + boundaries.shape[1] + own]
             if self.tokenizer.space_initial:
-                begins = np.where(tokens.spaced[:-1], predicted[first, _BOUNDARY], 0.0)
-                begins[0] = predicted[0, _BOUNDARY if own[0] % 2 else _OPENING]
+                begins = np.where(tokens.spaced[:-1], predicted[first, BOUNDARY], 0.0)
+                begins[0] = predicted[0, BOUNDARY if own[0] % 2 else OPENING]
                 log_probability -= begins
             results.append(-BITS * log_probability)
         return results
@@ -82,11 +79,11 @@ class Inside(LeftToRight):
         The last two describe attention within the recent tokens that every window offers, without BOS.
         Otherwise they would rise and fall with a word's place in its window.
         """
-        windows = self.windows(context)
+        windows = self._family.windows(context)
         reach = windows.capacity - windows.stride + 1
         tokenised = self.tokenizer.texts(texts)
         parts: list[dict[int, dict[str, np.ndarray]]] = [{} for _ in texts]
-        for pieces, layout in self._laid_out(tokenised, context):
+        for pieces, layout in self._family.padded_batches(tokenised, context):
             weights, outputs = self._attend(layout, layers)
             for row, piece in enumerate(pieces):
                 ends = tokenised[piece.text].edges[1:] - 1
@@ -118,11 +115,6 @@ class Inside(LeftToRight):
         start, text = np.split(rows, [len(self.prefix)], axis=-1)
         by_word = np.add.reduceat(text, tokens.edges[:-1], axis=-1)
         return np.concatenate([start.sum(axis=-1, keepdims=True), by_word], axis=-1)
-
-    def _laid_out(self, texts: list[Tokens], context: int) -> Iterator[tuple[list[_Piece], batches.Layout]]:
-        ids = [tokens.ids.tolist() for tokens in texts]
-        for pieces in self._batches(self._pieces(ids, self.windows(context), False)):
-            yield pieces, batches.padded([piece.ids for piece in pieces], self.network.device)
 
     @torch.inference_mode()
     def _attend(

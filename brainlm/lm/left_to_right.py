@@ -1,6 +1,6 @@
 """Reading with any network that predicts each token from those before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -19,11 +19,11 @@ from brainlm.lm.windows import Windows
 from brainlm.ridge.products import within_memory
 
 # The columns of a prediction, in nats.
-_TOKEN, _ENTROPY, _BOUNDARY, _OPENING = range(4)
+TOKEN, ENTROPY, BOUNDARY, OPENING = range(4)
 
 
 @dataclass(frozen=True)
-class _Piece:
+class Piece:
     """One window: the model's input `ids`, whose position `offset` + t holds token t of the text.
 
     It answers for the tokens first:stop, and for the predictions made just before the tokens `predicted`.
@@ -68,14 +68,14 @@ class LeftToRight(Family):
             }
             if request.surprisal:
                 result["surprisal"] = self._surprisal(tokens, predictions[index], request.boundary_correction)
-                result["entropy"] = BITS * predictions[index][tokens.edges[:-1], _ENTROPY]
+                result["entropy"] = BITS * predictions[index][tokens.edges[:-1], ENTROPY]
             results.append(result)
         return results
 
     def log_probability(self, sentences: Sequence[str], context: int, progress: Progress) -> np.ndarray:
         request = Request((), True, context)
         _, predictions = self.read(self.tokenizer.strings(sentences), request, progress, tokens_only=True)
-        return np.array([each[not self.prefix : -1, _TOKEN].sum() for each in predictions])
+        return np.array([each[not self.prefix : -1, TOKEN].sum() for each in predictions])
 
     def likely_words(self, before: Words, after: Words, n: int, context: int) -> list[tuple[str, float]]:
         ids = self.tokenizer.texts([before])[0].ids.tolist() if before else []
@@ -90,17 +90,17 @@ class LeftToRight(Family):
         return [(self.tokenizer.spell(token, bool(before)), probability) for token, probability in tokens]
 
     def _surprisal(self, tokens: Tokens, predictions: np.ndarray, corrected: bool) -> np.ndarray:
-        log_probability = tokens.sum_by_word(predictions[:-1, _TOKEN])
+        log_probability = tokens.sum_by_word(predictions[:-1, TOKEN])
         if corrected and self.tokenizer.space_initial:
             # Between words that are written together there is no boundary to account for.
-            boundary = np.where(tokens.spaced, predictions[tokens.edges, _BOUNDARY], 0.0)
+            boundary = np.where(tokens.spaced, predictions[tokens.edges, BOUNDARY], 0.0)
             opens_with_space = tokens.ids[0] in self.tokenizer.space_initial
-            boundary[0] = predictions[0, _BOUNDARY if opens_with_space else _OPENING]
+            boundary[0] = predictions[0, BOUNDARY if opens_with_space else OPENING]
             log_probability += np.diff(boundary)
         return -BITS * log_probability
 
     @cached_property
-    def _classes(self) -> torch.Tensor:
+    def boundary_classes(self) -> torch.Tensor:
         """(n_vocabulary, 2): the tokens that may follow a word's end, and those that may open a text."""
         classes = torch.zeros(self.network.n_vocabulary, 2)
         classes[sorted(self.tokenizer.space_initial), 0] = 1
@@ -132,7 +132,17 @@ class LeftToRight(Family):
                         layers[piece.text][layer][piece.first : piece.stop] = values
         return layers, predictions
 
-    def _pieces(self, texts: Sequence[list[int]], windows: Windows, tokens_only: bool) -> list[_Piece]:
+    def padded_batches(
+        self, texts: Sequence[Tokens], context: int
+    ) -> Iterator[tuple[list[Piece], batches.Layout]]:
+        """The windows of `read`, in batches in which each has a row to itself."""
+        pieces = self._pieces([tokens.ids.tolist() for tokens in texts], self.windows(context), False)
+        lengths = {index: len(piece.ids) for index, piece in enumerate(pieces)}
+        for group in batches.by_length(lengths, batches.batch_tokens(self.network.device)):
+            batch = [pieces[index] for index in group]
+            yield batch, batches.padded([piece.ids for piece in batch], self.network.device)
+
+    def _pieces(self, texts: Sequence[list[int]], windows: Windows, tokens_only: bool) -> list[Piece]:
         pieces = []
         for index, ids in enumerate(texts):
             targets = np.array([*ids, 0])
@@ -142,22 +152,22 @@ class LeftToRight(Family):
                 inputs = self.prefix + ids[start : stop - tokens_only]
                 if inputs:
                     offset = len(self.prefix) - start
-                    pieces.append(_Piece(index, inputs, offset, first, stop, predicted, targets[predicted]))
+                    pieces.append(Piece(index, inputs, offset, first, stop, predicted, targets[predicted]))
         return pieces
 
-    def _batches(self, pieces: list[_Piece]) -> list[list[_Piece]]:
+    def _batches(self, pieces: list[Piece]) -> list[list[Piece]]:
         n_tokens = batches.batch_tokens(self.network.device)
         short = {index: piece.ids for index, piece in enumerate(pieces) if self._packs(piece)}
         long = {index: len(piece.ids) for index, piece in enumerate(pieces) if index not in short}
         groups = batches.by_length(long, n_tokens) + batches.by_prefix(short, n_tokens)
         return [[pieces[index] for index in group] for group in groups]
 
-    def _packs(self, piece: _Piece) -> bool:
+    def _packs(self, piece: Piece) -> bool:
         return len(piece.ids) <= batches.LONGEST_PACKED and len(piece.ids) <= self.tree_reach
 
     def _pass(
-        self, request: Request, tokens_only: bool, pieces: Sequence[_Piece]
-    ) -> list[tuple[_Piece, dict[int, np.ndarray], np.ndarray]]:
+        self, request: Request, tokens_only: bool, pieces: Sequence[Piece]
+    ) -> list[tuple[Piece, dict[int, np.ndarray], np.ndarray]]:
         """One forward pass: each piece with its layers and its predictions."""
         network, last = self.network, self.source.n_layers if request.lens is None else request.lens
         sequences = [piece.ids for piece in pieces]
@@ -175,7 +185,7 @@ class LeftToRight(Family):
                 np.concatenate([rows[piece.offset + piece.predicted - 1] for piece, rows in placed]),
                 np.concatenate([piece.targets for piece in pieces]),
                 network.n_vocabulary,
-                None if tokens_only else self._classes,
+                None if tokens_only else self.boundary_classes,
             )
             predictions = np.split(
                 summary, np.cumsum([len(piece.targets) for piece in pieces[:-1]], dtype=int)

@@ -224,6 +224,8 @@ class LanguageModel:
         self, texts: Sequence[Words], layers: Sequence[int] = (), context: int | None = None
     ) -> Iterator[Analysis]:
         """For each text, what the attention heads do at each word: see `Inside.heads`. Layers start at 1."""
+        if 0 in self.check_layers(layers):
+            raise InputError(f"Layer 0 has no attention heads. Choose from 1 to {self.n_layers}.")
         inside, context = self.inside(), self._contexts(context, False)[0]
         for group in _groups([_checked(words) for words in texts], _GROUP // max(4, len(layers))):
             read = inside.heads([words or ["a"] for words in group], layers, context)

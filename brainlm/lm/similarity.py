@@ -44,7 +44,10 @@ class TextEmbedder:
         return model, backend
 
     def embed(self, texts: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """What `sentences` and `tokens` give, from one pass. Equal texts are read once."""
+        """Unit vectors of the texts, (n_texts, n_units), and of each one's tokens, (n_tokens, n_units).
+
+        Special tokens count in a text's mean, but are not among its tokens. Equal texts are read once.
+        """
         model, backend = self._loaded
         distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}
         encodings = backend.encode_batch_fast(list(distinct))
@@ -65,14 +68,6 @@ class TextEmbedder:
                     tokens[index] = _unit(hidden[np.equal(encodings[index].special_tokens_mask, 0)])
         order = [distinct[text] for text in texts]
         return sentences[order], [tokens[index] for index in order]
-
-    def sentences(self, texts: Sequence[str]) -> np.ndarray:
-        """(n_texts, n_units) unit vectors: the mean over all tokens, special ones included."""
-        return self.embed(texts)[0]
-
-    def tokens(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """For each text, (n_tokens, n_units) unit vectors of its tokens, without special ones."""
-        return self.embed(texts)[1]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -122,9 +122,19 @@ def find_transformer(name: str) -> Source:
     return Source(family, location, folder, n_layers, max_context, commit)
 
 
+def download_advice(name: str) -> str:
+    """What to do when a model's files cannot be fetched from Hugging Face."""
+    return (
+        "Check the name and the network; a gated model needs `hf auth login`. Without a network, run "
+        f"`hf download {name} --local-dir DIR` elsewhere and pass -m DIR, "
+        "or make a model with `brainlm train`."
+    )
+
+
 def _trained(folder: Path) -> Source:
     settings = read_json(folder / TRAINED_SETTINGS)
-    if settings.get("format") != TRAINED_FORMAT or not {"family", "vocabulary"} <= set(settings):
+    known = settings.get("family") in FAMILIES and "vocabulary" in settings
+    if settings.get("format") != TRAINED_FORMAT or not known:
         raise InputError(
             f"{folder / TRAINED_SETTINGS} is not in format {TRAINED_FORMAT} of `brainlm train`. "
             "Train the model again, or upgrade brainlm."
@@ -199,7 +209,5 @@ def _hub_config(name: str, revision: str | None) -> Path:
     except Exception as error:  # The hub's client raises its own errors, its HTTP library's and ValueError.
         raise InputError(
             f"Model {name!r} is not a folder, is not in the Hugging Face cache, and could not be downloaded "
-            f"({type(error).__name__}). Check the name and the network; a gated model needs `hf auth login`. "
-            f"Without a network, run `hf download {name} --local-dir DIR` elsewhere and pass -m DIR, "
-            "or make a model with `brainlm train`."
+            f"({type(error).__name__}). {download_advice(name)}"
         ) from error

@@ -203,6 +203,44 @@ def test_a_model_that_cannot_be_fetched_says_what_to_do(monkeypatch, tmp_path):
         LanguageModel(tmp_path / "absent")
 
 
+@pytest.fixture
+def cached(tiny, tmp_path, monkeypatch):
+    """The snapshot of a model called some/model, whose weights are in shards. No socket can connect."""
+    repository = tmp_path / "hub/models--some--model"
+    snapshot = repository / "snapshots" / ("a" * 40)
+    shutil.copytree(tiny().name, snapshot, ignore=shutil.ignore_patterns("*.safetensors"))
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny().name)
+    model.save_pretrained(snapshot, max_shard_size="100KB")
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(snapshot.name)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(repository.parent))
+    # The hub's client makes one request of its own for its telemetry, and ignores a failure.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    for name in ("getaddrinfo", "socket.connect"):
+        monkeypatch.setattr(f"socket.{name}", lambda *_, **__: pytest.fail("the network was asked"))
+    return snapshot
+
+
+def test_a_cached_model_needs_no_network(tiny, cached):
+    assert len(list(cached.glob("*.safetensors"))) > 1
+    np.testing.assert_allclose(LanguageModel("some/model").surprisal(STORY), tiny().surprisal(STORY))
+
+
+@pytest.mark.parametrize("lost", ["*00001-of*", "tokenizer*"])
+def test_a_half_downloaded_model_says_what_to_do(cached, monkeypatch, lost):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for path in cached.glob(lost):
+        path.unlink()
+    with pytest.raises(InputError, match=r"hf download some/model.*brainlm train"):
+        LanguageModel("some/model").surprisal(["a"])
+
+
+@pytest.mark.parametrize("layer", [0, 4])
+def test_heads_are_refused_for_a_layer_without_any(tiny, layer):
+    with pytest.raises(InputError, match=f"ayer {layer}"):
+        next(tiny().heads([STORY], [layer]))
+
+
 @pytest.mark.parametrize("fault", ["tokenizer*", "*.safetensors", "blocks"])
 def test_an_incomplete_folder_is_refused(tiny, tmp_path, fault):
     folder = shutil.copytree(tiny().name, tmp_path / "copy", ignore=shutil.ignore_patterns(fault))

@@ -18,7 +18,6 @@ def test_batched_embeddings_equal_the_plain_model_on_each_text(tiny):
 
 
 def test_a_paraphrase_is_closer_than_an_unrelated_sentence(real_data):
-    first, paraphrase, other = TextEmbedder().sentences(
-        ["I drove home.", "I took the car back.", "Tea is hot."]
-    )
+    texts = ["I drove home.", "I took the car back.", "Tea is hot."]
+    first, paraphrase, other = TextEmbedder().embed(texts)[0]
     assert first @ paraphrase > first @ other + 0.2
