@@ -101,6 +101,7 @@ def simulate_dataset(
                     source=f"simulated run {name} of {subject}",
                 )
             )
+    n_blocks = max(lm.n_layers, 1)
     truth = {
         "simulated": True,
         "model": {"name": lm.name, "revision": lm.revision, "n_layers": lm.n_layers},
@@ -111,7 +112,7 @@ def simulate_dataset(
                 "n_voxels": int(regions.sizes[index]),
                 "follows": region.follows if settings.signal else "nothing",
             }
-            | ({"layer": layers[region], "depth": layers[region] / lm.n_layers} if region in layers else {})
+            | ({"layer": layers[region], "depth": layers[region] / n_blocks} if region in layers else {})
             for index, region in enumerate(PLANTED)
         },
         "subjects": subjects,

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from brainlm.cli.main import main
 from brainlm.io.runs import read_runs
+from brainlm.lm.model import LanguageModel
+from brainlm.lm.training import TrainingSettings, train
 from brainlm.simulation.anatomy import grey_matter, plant_regions
 from brainlm.simulation.dataset import simulate_dataset, time_stories
 from brainlm.simulation.noise import background
@@ -133,3 +135,12 @@ def test_the_noise_is_correlated_in_time_and_space():
     assert noise.var() == pytest.approx(1, abs=0.1)
     assert np.mean(noise[1:] * noise[:-1]) == pytest.approx(0.4, abs=0.06)
     assert 0.25 < np.mean(noise[:, neighbours] * noise[:, neighbours + 1]) < 0.6
+
+
+def test_a_model_without_blocks_can_be_simulated_from(tmp_path):
+    stories = time_stories({path.stem: path.read_text(encoding="utf-8")[:900] for path in STORIES[:2]})
+    settings = TrainingSettings(kind="embeddings", epochs=1, n_units=4)
+    train([story.words for story in stories.values()], settings).model.write(tmp_path)
+    simulation = simulate_dataset(stories, LanguageModel(tmp_path), SimulationSettings(voxel_size=20))
+    assert simulation.truth["regions"]["late_layer"]["layer"] == 0
+    assert np.isfinite(simulation.runs[0].load()).all()
