@@ -112,10 +112,11 @@ def _open_table(path: Path) -> Recording:
     values = np.column_stack([columns[name] for name in names])
     space = whole_space("columns", (len(names),), names=names if named else None)
     notes = tuple(f"The column {name!r} counts volumes, and was not taken for a region." for name in clocks)
-    if (gaps := np.diff(table.index) > 1).any():
-        notes += (
-            f"{path.name}: rows without values, from line {table.index[gaps.argmax()] + 1}, were not taken "
-            "for volumes. If they are missing volumes, all later ones are now too early.",
+    # Evenly spaced rows are a layout. Any other gap may be a scrubbed volume, which shifts all later ones.
+    if np.ptp(steps := np.diff(table.index) if len(table) > 1 else np.ones(1)):
+        raise InputError(
+            f"{path}, line {table.index[np.argmax(steps > steps.min())] + 1}: an empty row lies among the "
+            "volumes. Delete it if it is no volume; if it is one, fill it in and flag it in the confounds."
         )
     return Recording(space, len(values), partial(_columns, values), notes=notes)
 

@@ -93,10 +93,10 @@ def test_a_column_of_times_is_not_a_region(tmp_path):
     assert read_one(tmp_path, bold="a.tsv", tr=2).space.target_names == ["IFG"]
 
 
-def test_an_empty_row_among_the_volumes_is_reported(tmp_path):
+def test_an_empty_row_among_the_volumes_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("IFG,STG\n1.5,2\n,\n3.5,1\n2.5,4\n")
-    run = read_one(tmp_path, bold="a.csv", tr=2)
-    assert run.n_volumes == 3 and "from line 3" in run.notes[0]
+    with pytest.raises(InputError, match="line 3: an empty row"):
+        read_one(tmp_path, bold="a.csv", tr=2)
 
 
 def test_sparse_sampling_does_not_take_the_tr_of_the_header(folder):
