@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from brainlm.data.errors import InputError
 from brainlm.data.run import CleanRun, Exclusion, Subject
 from brainlm.data.trials import Trials
+from brainlm.encoding.neighbours import too_near
 from brainlm.encoding.splits import Segment, Split
 
 N_FOLDS, MIN_FOLDS = 5, 3
@@ -20,6 +21,8 @@ MIN_FOLD_TRIALS = 5
 MIN_REPEATED = 10
 # Each showing of a stimulus is compared with this many later ones, for the noise ceiling.
 _REPEAT_REACH = 4
+# The share of the training trials that the gaps around test trials may cost.
+_MOST_IN_GAPS = 2 / 3
 
 
 def text_key(text: str) -> str:
@@ -65,15 +68,24 @@ def split_trials(subject: Subject) -> Split:
     known, tested = np.array(trials.texts) != "", np.array(trials.splits) == "test"
     leaking = known & ~tested & np.isin(links.clusters, links.clusters[tested])
     training, test = np.flatnonzero(known & ~tested & ~leaking), np.flatnonzero(known & tested)
+    run_of_trial = np.repeat(np.arange(len(subject.runs)), [len(run.volumes) for run in subject.runs])
+    near = too_near(trials.texts, run_of_trial, training, test)
+    if len(near) > _MOST_IN_GAPS * len(training):
+        raise InputError(
+            f"Subject {subject.name}: test trials lie among training trials with similar texts, as within a "
+            "passage, so slow noise would pass for a response. Mark whole passages or runs as test, or leave "
+            "`split` empty."
+        )
+    training = np.setdiff1d(training, near)
     exclusions = [
         Exclusion(subject.name, f"{count} trial{'s' * (count > 1)}", why)
         for count, why in (
             (int(np.sum(~known & ~tested)), "They have no text, so they were not fitted or scored."),
             (int(leaking.sum()), "They share a text, picture or group with a test trial, and were left out."),
+            (len(near), "They are near test trials, where neighbours' texts are alike, and were left out."),
         )
         if count
     ]
-    run_of_trial = np.repeat(np.arange(len(subject.runs)), [len(run.volumes) for run in subject.runs])
     clusters = links.clusters[training]
     folds = _folds(_linked(clusters.tolist(), run_of_trial[training].tolist()), even=True) or _folds(clusters)
     if not folds:

@@ -55,9 +55,7 @@ def noise_study(kind, rng):
     noise, options = rng.normal(size=(N_TRIALS, N_TARGETS)), {}
     if kind.startswith(("passages", "drift")):
         # Neighbours share their words, so that their predictions are alike too.
-        texts = [
-            text for k in range(40) for text in sentences(6, k, rng.choice(VOCABULARY, 4, replace=False))
-        ]
+        texts = topics(rng)
     if kind.startswith("passages"):
         order = rng.permutation(N_TRIALS) if "mixed" in kind else np.arange(N_TRIALS)
         texts, groups = [texts[k] for k in order], order // 6
@@ -99,6 +97,30 @@ def test_noise_gives_chance(tiny_lm, kind):
     assert abs(means.mean()) < (2.5 * means.sem() if kind == "drift split" else 0.025)
     assert (scores["p"] < 0.05).mean() < 0.08 and 0.1 < (scores["p"] < 0.25).mean() < 0.3
     assert (scores["p_gain"] < 0.05).mean() < 0.08
+
+
+def topics(rng):
+    return [text for k in range(40) for text in sentences(6, k, rng.choice(VOCABULARY, 4, replace=False))]
+
+
+def test_a_split_through_topics_does_not_learn_their_drift(tiny_lm):
+    rng, model = np.random.default_rng(0), EncodingModel(tiny_lm, layers=[1], pooling="mean")
+    splits, results = np.where(np.arange(N_TRIALS) % 20 < 4, "test", "train"), []
+    for _ in range(12):
+        noise = signal.lfilter([1], [1, -0.8], rng.normal(size=(N_TRIALS, 100)), axis=0)
+        results.append(model.fit(viewer(noise, Trials(topics(rng), splits=splits))).result_)
+    scores = pd.concat(result.scores for result in results)
+    assert abs(scores["r"].mean()) < 0.04 and (scores["p"] < 0.05).mean() < 0.08
+    assert all("near test trials" in result.exclusions[0].why for result in results)
+
+
+def test_scattered_test_trials_need_a_random_order():
+    rng, splits = np.random.default_rng(0), np.where(np.arange(N_TRIALS) % 5, "train", "test")
+    noise = rng.normal(size=(N_TRIALS, 2))
+    split = split_trials(viewer(noise, Trials(sentences(N_TRIALS), splits=splits)))
+    assert sum(split.fold_sizes) == 192 and not split.exclusions
+    with pytest.raises(InputError, match="among training trials with similar texts"):
+        split_trials(viewer(noise, Trials(topics(rng), splits=splits)))
 
 
 def test_what_the_controls_explain_is_no_gain(tiny_lm):
