@@ -28,6 +28,7 @@ def compare(
     pooling: opt.Pooling = None,
     hrf: opt.Hrf = False,
     delays: opt.Delays = None,
+    word_classes: opt.WordClasses = None,
     seed: opt.Seed = 0,
 ) -> None:
     """Compare language models on the same recordings and splits, with paired tests per region."""

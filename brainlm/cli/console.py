@@ -1,8 +1,9 @@
 """What commands show: tables on standard output, progress and messages on standard error."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from brainlm.data.progress import Progress
@@ -23,6 +24,18 @@ def print_table(table: "pd.DataFrame") -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(table_text(table).encode())
     sys.stdout.buffer.flush()
+
+
+@contextmanager
+def table_output(out: Path | None) -> Iterator[Callable[["pd.DataFrame"], None]]:
+    """Yields what writes a table to `out`, or to standard output. Enter it before the slow work."""
+    from brainlm.io.outputs import output_file, write_table
+
+    if out is None:
+        yield print_table
+    else:
+        with output_file(out) as path:
+            yield lambda table: write_table(path, table)
 
 
 @contextmanager

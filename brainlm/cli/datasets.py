@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from brainlm.cli import options as opt
-from brainlm.cli.console import print_table, progress_bars, say
+from brainlm.cli.console import print_table, progress_bars, say, table_output
 
 
 def runs(
@@ -16,15 +16,11 @@ def runs(
 ) -> None:
     """Print the runs table of a dataset folder, to check, edit and pass back as DATA."""
     from brainlm.io.datasets import request_for_transcripts
-    from brainlm.io.outputs import output_file, write_table
     from brainlm.io.rows import folder_table
 
     table = folder_table(folder, space)
-    if out is None:
-        print_table(table)
-    else:
-        with output_file(out) as path:
-            write_table(path, table)
+    with table_output(out) as write:
+        write(table)
     if request := request_for_transcripts(table, folder):
         say(request)
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from brainlm.cli import options as opt
-from brainlm.cli.console import print_table, progress_bars, say
-from brainlm.cli.text import By, Lines, Position, Word, columns, table_output
+from brainlm.cli.console import print_table, progress_bars, say, table_output
+from brainlm.cli.text import By, Lines, Position, Word, columns
 
 if TYPE_CHECKING:
     from brainlm.lm.model import LanguageModel
@@ -51,9 +51,9 @@ def train(
 
 
 def _load(model: str, device: str | None, dtype: str) -> "LanguageModel":
-    from brainlm.lm.model import LanguageModel
+    from brainlm.study.model import ModelSettings
 
-    return LanguageModel(model, device=device, dtype=dtype)
+    return opt.settings_from(ModelSettings, {"model": model, "device": device, "dtype": dtype}).load()
 
 
 @probe.command()

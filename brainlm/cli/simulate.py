@@ -24,6 +24,7 @@ def simulate(
     ] = False,
     model: opt.Model = SOURCE_MODEL,
     device: opt.Device = None,
+    dtype: opt.Dtype = "float32",
     n_subjects: Annotated[int | None, Option(help="Number of subjects (default 2).")] = None,
     repeats: Annotated[int | None, Option(help="Presentations of the test story (default 2).")] = None,
     tr: Annotated[float | None, Option(help="Seconds between volumes (default 2).")] = None,

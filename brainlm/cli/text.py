@@ -1,18 +1,13 @@
 """`brainlm surprisal` and `brainlm extract`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from brainlm.cli import options as opt
-from brainlm.cli.console import print_table, progress_bars, say
+from brainlm.cli.console import progress_bars, say, table_output
 from brainlm.data.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _TEXT = "Text"
 Text = Annotated[
@@ -42,18 +37,6 @@ WholeText = Annotated[
 def columns(by: list[str] | None) -> list[str]:
     """The names in an option that may be repeated and may hold commas."""
     return opt.split_list(",".join(by or [])) or []
-
-
-@contextmanager
-def table_output(out: Path | None) -> Iterator[Callable[["pd.DataFrame"], None]]:
-    """Yields what writes a table to `out`, or to standard output. Enter it before the slow work."""
-    from brainlm.io.outputs import output_file, write_table
-
-    if out is None:
-        yield print_table
-    else:
-        with output_file(out) as path:
-            yield lambda table: write_table(path, table)
 
 
 def surprisal(

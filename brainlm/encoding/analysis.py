@@ -27,9 +27,10 @@ def design_key(subject: Subject) -> str:
         arrays = {"times": run.times, "volumes": clean.volumes, "nuisance": clean.nuisance}
         own = dict(run.regressors)
         if run.transcript is not None:
-            arrays |= {"words": np.array(run.transcript.words), "midpoints": run.transcript.midpoints}
+            arrays |= {"words": np.array(run.transcript.words), "onsets": run.transcript.onsets}
+            arrays["offsets"] = run.transcript.offsets
             own |= {f"word {name}": values for name, values in run.transcript.columns.items()}
-        key.update(repr((run.name, run.split, sorted(own))).encode())
+        key.update(repr((run.name, run.split, run.described, list(own))).encode())
         for values in map(np.asarray, (*arrays.values(), *own.values())):
             key.update(repr(values.tolist()).encode() if values.dtype == object else values.tobytes())
     return key.hexdigest()

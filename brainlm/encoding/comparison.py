@@ -10,6 +10,7 @@ import pandas as pd
 from brainlm.encoding.group import GROUP
 from brainlm.encoding.model import EncodingModel
 from brainlm.encoding.results import EncodingResult, SubjectResult
+from brainlm.encoding.splits import ROTATION_WIDENING
 from brainlm.encoding.stories import story_labels
 from brainlm.stats.paired import paired_test
 from brainlm.stats.scores import false_discovery
@@ -90,6 +91,6 @@ def _paired(ones: Sequence[SubjectResult], others: Sequence[SubjectResult]) -> p
     n_subjects = pd.concat(each.regions["region"] for each in ones).value_counts()[differences.columns]
     parts = differences.groupby(keys).sum() / n_subjects
     sizes = pd.Series(np.concatenate([each.stretches.sizes for each in ones])).groupby(keys).sum()
-    widening = 2**0.5 if any(each.stretches.rotating for each in ones) else 1.0
+    widening = ROTATION_WIDENING if any(each.stretches.rotating for each in ones) else 1.0
     error, p = paired_test(parts.to_numpy(), sizes.to_numpy(), widening)
     return pd.DataFrame({"region": parts.columns, "difference": parts.sum().to_numpy(), "se": error, "p": p})

@@ -1,38 +1,32 @@
 """The held-out evaluation of subjects who share a design."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from brainlm.data.run import ReadableMatrix, Subject
-from brainlm.encoding.layers import LayerSearch, batches_within, segment_scores
+from brainlm.encoding.contrasts import Contrasts
+from brainlm.encoding.findings import target_columns
+from brainlm.encoding.layers import batches_within, segment_scores
 from brainlm.encoding.problem import Problem
 from brainlm.encoding.results import SubjectResult, TimeCourse
 from brainlm.encoding.scoring import compare, noise_ceiling
 from brainlm.encoding.stretches import cut_scores
 
 
-def evaluate(
-    problem: Problem, search: LayerSearch, subjects: Sequence[Subject], owners: Sequence[slice]
-) -> list[SubjectResult]:
-    """Scores each subject's targets, which are the columns `owners` of the problem."""
-    baseline = problem.fit(()).predictions
+def evaluate(contrasts: Contrasts) -> list[SubjectResult]:
+    """Scores the targets of each of `contrasts.subjects` against the controls alone."""
+    problem, search, baseline = contrasts.problem, contrasts.search, contrasts.controls_alone
     baseline_scores = segment_scores(problem, baseline).mean(axis=0)
     results = []
-    for subject, targets, fit in zip(subjects, owners, search.fits, strict=True):
+    for subject, targets, fit in zip(contrasts.subjects, contrasts.owners, search.fits, strict=True):
         regions = subject.regions
         comparison = compare(problem, search.predictions, baseline, targets, regions)
         ceiling = noise_ceiling(problem, targets)
         # A target without repeatable signal has a ceiling of about 0; leaving it out would inflate the mean.
         region_ceiling = regions.mean(np.nan_to_num(ceiling))
-        scores = {
-            "subject": subject.name,
-            "target": subject.space.target_names,
-            "region": np.array([*regions.names, None], dtype=object)[regions.labels],
-            "layer": pd.array([fit.layer] * len(ceiling), dtype="Int64"),
-        }
+        scores = target_columns(subject).assign(layer=pd.array([fit.layer] * len(ceiling), dtype="Int64"))
         by_region = {"subject": subject.name, "region": regions.names, "n_targets": regions.sizes}
         layer_rows = [
             (subject.name, region, layer, r, r - r_baseline)
@@ -48,7 +42,7 @@ def evaluate(
         results.append(
             SubjectResult(
                 subject=subject.name,
-                scores=pd.DataFrame(scores).join(comparison.targets).assign(ceiling=ceiling),
+                scores=scores.join(comparison.targets).assign(ceiling=ceiling),
                 regions=pd.DataFrame(by_region)
                 .join(comparison.regions)
                 .assign(ceiling=np.where(region_ceiling > 0, region_ceiling, np.nan)),

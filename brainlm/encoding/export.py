@@ -11,6 +11,9 @@ from brainlm.encoding.model import EncodingModel, Readout
 from brainlm.features.design import Scaler
 from brainlm.lm.model import LanguageModel
 
+ENCODING_MODEL = "encoding model"
+"""The kind of archive that holds one."""
+
 Exported = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 
@@ -48,9 +51,8 @@ def restore_model(
     fitted = settings["model"]
     if lm.revision != fitted["revision"]:
         raise InputError(
-            f"The weights were fitted to {fitted['name']} at revision {fitted['revision']}, but "
-            f"{lm.name} is at "
-            f"{lm.revision}. Name a folder that holds the first as the model, or fit again."
+            f"The weights were fitted to {fitted['name']} at revision {fitted['revision']}, but {lm.name} "
+            f"is at {lm.revision}. Name a folder that holds the first as the model, or fit again."
         )
     saved = settings["space"]
     space = BrainSpace(saved["kind"], tuple(saved["shape"]), arrays["targets"], geometry=saved["geometry"])

@@ -17,7 +17,7 @@ from brainlm.data.run import CleanRun
 from brainlm.encoding.splits import Segment
 from brainlm.encoding.trials import Links, text_key
 from brainlm.ridge.path import block_slices
-from brainlm.stats.scores import column_dot, ratio
+from brainlm.stats.scores import column_dot, ratio, unit_columns
 
 N_DRAWS = 512
 ALL_TRIALS: tuple[tuple[str, ...], int] = (("trials",), 0)
@@ -82,8 +82,7 @@ class SignFlips:
         return self._draws(y, full), centre + self._draws(left, extra)
 
     def _unit(self, values: np.ndarray) -> np.ndarray:
-        centred = [values[rows] - values[rows].mean(axis=0, dtype=float) for rows in self._rows]
-        return np.vstack([ratio(each, np.sqrt(column_dot(each, each))) for each in centred])
+        return np.vstack([unit_columns(values[rows].astype(float)) for rows in self._rows])
 
     def _draws(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         draws, variance = np.zeros((N_DRAWS, one.shape[1])), np.zeros(one.shape[1])

@@ -27,6 +27,7 @@ _PICTURED_WORDS = 12
 def check_settings(settings: EncodingSettings, source: Source) -> None:
     """Refuses features and analyses that the model cannot give, without running it."""
     asked, names = settings.analyses, [*settings.features, *settings.controls]
+    source.store.lm.check_context(source.context)
     at_a_layer = [name for name in asked if name in ("context", "forecast", "heads")]
     if at_a_layer and not source.layers:
         raise InputError(
@@ -35,8 +36,6 @@ def check_settings(settings: EncodingSettings, source: Source) -> None:
     if "predictability" in asked:
         if is_layered(settings.predictor):
             raise InputError(f"--predictor takes one number for each word, not {settings.predictor}.")
-        if settings.predictor in ("surprisal", "entropy"):
-            source.store.lm.require_surprisal()
         names.append(settings.predictor)
     if "forecast" in asked and any(name.startswith("forecast:") for name in names):
         raise InputError(

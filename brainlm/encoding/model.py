@@ -147,7 +147,7 @@ class EncodingModel:
         """Fits subjects whose designs are equal (see `design_key`) from the same decompositions."""
         problem, search, owners = self.search(subjects)
         contrasts = Contrasts(problem, search, self.settings.features, subjects, owners)
-        results = interpret(contrasts, self.settings, evaluate(problem, search, subjects, owners))
+        results = interpret(contrasts, self.settings, evaluate(contrasts))
         return [
             (make_readout(subject, problem, fit, targets), result)
             for subject, fit, targets, result in zip(subjects, search.fits, owners, results, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from brainlm.data.run import ReadableMatrix
 from brainlm.encoding.problem import Problem
 from brainlm.ridge.search import target_batches
-from brainlm.stats.scores import column_dot, ratio
+from brainlm.stats.scores import column_dot, unit_columns
 
 N_STRETCHES = 16
 
@@ -29,13 +29,8 @@ def score_parts(problem: Problem, predictions: ReadableMatrix) -> np.ndarray:
             n_rows = len(segment.rows)
             place = before[segment.stimulus] + counts[segment.stimulus] * (np.arange(n_rows) + 0.5) / n_rows
             stretches, starts = np.unique((place * N_STRETCHES / len(segments)).astype(int), True)
-            one, other = _unit(recorded[rows]), _unit(predicted[rows])
+            one, other = unit_columns(recorded[rows]), unit_columns(predicted[rows])
             # Each row's influence on r: through the product, and through the two variances.
             terms = one * other + column_dot(one, other) * (1 / n_rows - (one**2 + other**2) / 2)
             parts[stretches, batch] += np.add.reduceat(terms, starts) / len(segments)
     return parts
-
-
-def _unit(values: np.ndarray) -> np.ndarray:
-    centred = values - values.mean(axis=0)
-    return ratio(centred, np.sqrt(column_dot(centred, centred)))

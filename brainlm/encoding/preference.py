@@ -7,6 +7,7 @@ import pandas as pd
 
 from brainlm.data.run import Subject
 from brainlm.encoding.findings import FDR, Findings, target_columns
+from brainlm.encoding.splits import ROTATION_WIDENING
 from brainlm.stats.paired import paired_test
 from brainlm.stats.scores import false_discovery
 
@@ -48,8 +49,7 @@ def preference(
 ) -> Findings:
     """Each region's and each target's preferred level. `q` is that of the regions, and of the targets."""
     if rotating:
-        # As for the shift test: the folds' scores are correlated in pairs, which doubles their variance.
-        parts = parts + (2**0.5 - 1) * (parts - parts.mean(axis=1, keepdims=True))
+        parts = parts + (ROTATION_WIDENING - 1) * (parts - parts.mean(axis=1, keepdims=True))
     names, by_region = subject.regions.names, subject.regions.mean(parts)
     regions = pd.DataFrame({"subject": subject.name, "region": names, "of": of})
     targets = target_columns(subject).assign(of=of)

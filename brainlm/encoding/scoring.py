@@ -10,6 +10,7 @@ from brainlm.data.space import Regions
 from brainlm.encoding.flips import ALL_TRIALS, N_DRAWS, SignFlips
 from brainlm.encoding.layers import batches_within
 from brainlm.encoding.problem import Problem, Rows
+from brainlm.encoding.splits import ROTATION_WIDENING
 from brainlm.stats.nulls import ShiftCurve, ShiftNull, shift_p_values, shifted_scores
 from brainlm.stats.scores import correlation, explained_variance, false_discovery, signal_share
 
@@ -34,9 +35,7 @@ def compare(
 ) -> Comparison:
     """Scores one subject's `targets`, as means over the scored segments."""
     segments = problem.split.scored
-    # When folds rotate, each is predicted from the others' test data. Their scores are then correlated in
-    # pairs, which doubles the variance of their mean.
-    widening = 2**0.5 if problem.split.rotating else 1.0
+    widening = ROTATION_WIDENING if problem.split.rotating else 1.0
     flips = SignFlips(problem.runs[0], segments) if problem.runs[0].run.trials else None
     if flips:
         shapes = [(ALL_TRIALS, 1.0, N_DRAWS)]

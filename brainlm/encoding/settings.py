@@ -44,7 +44,8 @@ class EncodingSettings(Settings):
 
     def seeded(self, seed: int) -> Self:
         """With a command's or study's seed, unless they have one of their own."""
-        return self.model_copy(update={"feature_seed": self.feature_seed or seed % 2**32})
+        own = "feature_seed" in self.model_fields_set
+        return self if own else self.model_copy(update={"feature_seed": seed % 2**32})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -14,6 +14,9 @@ MIN_STORIES = 3
 # Longer than the response to a word, and than the memory of cleaned noise.
 GAP_SECONDS = 12.0
 MIN_BLOCK_VOLUMES = 10
+# When folds rotate, each is predicted from the others' test data. Their scores are then correlated in pairs,
+# which doubles the variance of their mean.
+ROTATION_WIDENING = 2**0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +88,8 @@ def split_runs(subject: Subject) -> Split:
     if not transcripts:
         raise InputError(f"Subject {subject.name} has no run with a transcript. Fill the transcript column.")
     labels = dict(zip(transcripts, story_labels([each.words for each in transcripts.values()]), strict=True))
-    training, test, repeats, tested_repeats = [], [], [], []
+    training, test = [], []
+    repeats, tested_repeats = list[tuple[Segment, ...]](), list[tuple[Segment, ...]]()
     clocks: dict[int, np.ndarray] = {}
     for label in dict.fromkeys(labels.values()):
         tellings = [k for k in transcripts if labels[k] == label]
@@ -114,9 +118,8 @@ def split_runs(subject: Subject) -> Split:
             training.append(list(whole.values()))
     if not training:
         raise InputError(
-            f"Subject {subject.name} has nothing to train on: every run is a test run or repeats "
-            f"the story of "
-            "one. Mark a run with another story as train, or leave the split column empty."
+            f"Subject {subject.name} has nothing to train on: every run is a test run or repeats the story "
+            "of one. Mark a run with another story as train, or leave the split column empty."
         )
 
     n_stories = len(training)

@@ -11,7 +11,7 @@ from brainlm.encoding.layers import batches_within
 from brainlm.encoding.problem import Problem
 from brainlm.encoding.splits import Segment
 from brainlm.encoding.trials import Links, text_key
-from brainlm.stats.paired import correlation_terms
+from brainlm.stats.scores import unit_columns
 
 # Long enough that neighbouring stretches are nearly independent.
 STRETCH_VOLUMES = 20
@@ -49,7 +49,7 @@ def cut_scores(problem: Problem, predictions: ReadableMatrix, targets: slice, re
         recorded, predicted = problem.recorded[:, batch], predictions[:, batch]
         sums = []
         for rows, cut in zip(problem.scored_rows, cuts, strict=True):
-            terms = correlation_terms(recorded[rows], predicted[rows])
+            terms = unit_columns(recorded[rows]) * unit_columns(predicted[rows])
             sums += [terms[stretch].sum(axis=0) for stretch in cut.values()]
         parts += regions.mean(np.array(sums), slice(batch.start - targets.start, batch.stop - targets.start))
     return Stretches(

@@ -76,6 +76,14 @@ def _embeddings(source: Source, texts: Sequence[Text]) -> list[np.ndarray]:
     return [store.derived(text, "embeddings", partial(store.lm.embeddings, text)) for text in texts]
 
 
+def _check_embeddings(source: Source) -> None:
+    source.store.lm.check_layers([0])
+
+
+def _check_surprisal(source: Source) -> None:
+    source.store.lm.require_surprisal()
+
+
 def _check_classes(source: Source) -> None:
     if source.class_column is None:
         require_tagger(source.language)
@@ -96,15 +104,15 @@ def _check_lens(source: Source, layer: int) -> None:
 
 
 def _check_context(source: Source, context: int) -> None:
-    source.store.lm.analyse([], context=context)
+    source.store.lm.check_context(context)
 
 
 _by_cluster = partial(Feature, number="the number of clusters", least=2, optional=True, check=_check_network)
 _BUILT_IN = {
     "activations": Feature(Source.activations, layered=True),
-    "embeddings": Feature(_embeddings),
-    "surprisal": Feature(partial(Source.prediction, name="surprisal")),
-    "entropy": Feature(partial(Source.prediction, name="entropy")),
+    "embeddings": Feature(_embeddings, check=_check_embeddings),
+    "surprisal": Feature(partial(Source.prediction, name="surprisal"), check=_check_surprisal),
+    "entropy": Feature(partial(Source.prediction, name="entropy"), check=_check_surprisal),
     "syntax": Feature(rewriting.syntax, layered=True, check=_check_classes),
     "semantics": Feature(rewriting.semantics, layered=True, check=_check_classes),
     "shuffled": Feature(rewriting.shuffled, layered=True, number="a number of words", least=2, optional=True),

@@ -287,6 +287,10 @@ class LanguageModel:
             )
         return context, context
 
+    def check_context(self, context: int | None) -> None:
+        """Refuses a window that the model cannot read, without loading it."""
+        self._contexts(context, False)
+
     def check_layers(self, layers: Iterable[int] | None) -> tuple[int, ...]:
         """Those layers, by default all. Refuses one that the model lacks, without loading it."""
         chosen = self.layers if layers is None else tuple(dict.fromkeys(layers))

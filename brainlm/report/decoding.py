@@ -93,10 +93,9 @@ def _run(subject: str, decoded: Decoded, evaluation: Evaluation | None, simulate
         caption = "z and p are against the null that is harder to beat. A lower word error rate is better."
         table = table_html(scores[list(_HEADERS)], caption, headers=_HEADERS, formats={"z": ".1f"})
         caption = (
-            "Left: the similarity of each decoded window to each true one, less the row's mean; a "
-            "bright diagonal "
-            "means that the text follows the story. Right: each window's identification against its "
-            "confidence."
+            "Left: the similarity of each decoded window to each true one, less the row's mean; a bright "
+            "diagonal means that the text follows the story. Right: each window's identification against "
+            "its confidence."
         )
         figures = figure_html(
             _identification(evaluation), "Identification matrix", caption, simulated=simulated

@@ -6,12 +6,6 @@ from scipy import special
 from brainlm.stats.scores import ratio
 
 
-def correlation_terms(recorded: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """(n_volumes, n_targets) terms whose columns add up to Pearson's r."""
-    one, other = (each - each.mean(axis=0) for each in (recorded, predicted))
-    return ratio(one * other, np.linalg.norm(one, axis=0) * np.linalg.norm(other, axis=0))
-
-
 def paired_test(parts: np.ndarray, sizes: np.ndarray, widening: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """Standard errors and two-sided p-values of differences that are sums over independent stretches.
 

@@ -16,6 +16,12 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
+def unit_columns(values: np.ndarray) -> np.ndarray:
+    """(n_rows, n_columns) values with mean 0 and length 1 in each column; 0 where one is constant."""
+    centred = values - values.mean(axis=0)
+    return ratio(centred, np.sqrt(column_dot(centred, centred)))
+
+
 def correlation(recorded: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Pearson's r of each column of two (n_volumes, n_targets) arrays; 0 where one is constant."""
     recorded, predicted = recorded - recorded.mean(axis=0), predicted - predicted.mean(axis=0)
@@ -31,7 +37,7 @@ def explained_variance(recorded: np.ndarray, predicted: np.ndarray) -> np.ndarra
 def signal_share(repeats: Sequence[np.ndarray], nuisances: Sequence[np.ndarray]) -> np.ndarray:
     """The share of one run's variance that repeats. Its root is the ceiling on r against one run.
 
-    `repeats` are (n_volumes, n_targets), and `nuisances` the (n_volumes, n_nuisance) signals removed from each.
+    `repeats` are (n_volumes, n_targets), and `nuisances` the (n_volumes, n_nuisance) signals that each lost.
     This is the signal power of Schoppe et al. (2016) over the total, written as the mean covariance of pairs.
     Each pair is first cleared of both runs' nuisance signals, since what one has lost it cannot share.
     """

@@ -15,10 +15,10 @@ from brainlm.io.outputs import file_label, output_folder, write_table, write_tex
 from brainlm.report.comparison import comparison_sections
 from brainlm.report.page import render_page
 from brainlm.study.data import Dataset, DataSettings
-from brainlm.study.encode import write_exclusions, write_subject_map
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import provenance
 from brainlm.study.sample import is_simulated
+from brainlm.study.writing import write_exclusions, write_subject_map
 
 OUTPUTS = ("models.tsv", "pairs.tsv", "exclusions.tsv", "*_winner.*")
 

@@ -35,11 +35,11 @@ from brainlm.report.decoding import decoding_sections
 from brainlm.report.page import Section, render_page
 from brainlm.report.trials import trial_sections
 from brainlm.study.data import Dataset, DataSettings
-from brainlm.study.encode import write_exclusions
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import provenance
 from brainlm.study.sample import is_simulated
 from brainlm.study.saving import DECODER, saved_language_model
+from brainlm.study.writing import write_exclusions
 
 # New runs must be cleaned as the decoder's training runs were.
 _CLEANING = {"detrend", "high_pass", "region_means", "confound_strategy"}

@@ -1,22 +1,19 @@
 """The encoding analysis, from files to a results folder."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from brainlm.data.progress import Progress, silent
-from brainlm.data.run import Exclusion, Subject
+from brainlm.data.run import Subject
 from brainlm.encoding.analysis import equal_designs, gather, require_subject_names
-from brainlm.encoding.export import export_model
+from brainlm.encoding.export import ENCODING_MODEL, export_model
 from brainlm.encoding.findings import TABLES
 from brainlm.encoding.model import EncodingModel, Readout
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.encoding.settings import EncodingSettings
 from brainlm.io.archive import write_archive
-from brainlm.io.maps import write_map
 from brainlm.io.outputs import file_label, output_folder, write_table, write_text
 from brainlm.report.encoding import encoding_sections
 from brainlm.report.page import render_page
@@ -24,7 +21,7 @@ from brainlm.study.data import Dataset, DataSettings
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import provenance
 from brainlm.study.sample import is_simulated
-from brainlm.study.saving import ENCODING_MODEL
+from brainlm.study.writing import write_exclusions, write_subject_map
 
 # The columns of scores.tsv that become maps, with their value outside the mask.
 MAPS = {"r": 0.0, "r_gain": 0.0, "q": 1.0, "q_gain": 1.0}
@@ -93,24 +90,9 @@ def save_subject(encoder: EncodingModel, readout: Readout, result: SubjectResult
             write_subject_map(folder / f"{label}_preferred_{of}", result, best, np.nan)
 
 
-def write_subject_map(stem: Path, result: SubjectResult, values: np.ndarray, fill: float) -> None:
-    """One value per target, in the input's geometry. A region's mean is painted over the region."""
-    space = result.space
-    if result.parcels is not None:
-        space, regions = result.parcels
-        values = np.append(values, fill)[regions.labels]
-    write_map(stem, space, values, fill)
-
-
 def write_tables(result: EncodingResult, folder: Path) -> None:
     for name in ("scores", "regions", "layers"):
         write_table(folder / f"{name}.tsv", getattr(result, name))
     for name, table in result.tables.items():
         write_table(folder / f"{name}.tsv", table)
     write_exclusions(result.exclusions, folder)
-
-
-def write_exclusions(exclusions: Iterable[Exclusion], folder: Path) -> None:
-    write_table(
-        folder / "exclusions.tsv", pd.DataFrame(map(asdict, exclusions), columns=["subject", "what", "why"])
-    )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,26 +32,50 @@ def executor(n_jobs: int, scheduler: str | None, slurm: SlurmSettings | None) ->
     if scheduler is None and (n_jobs or slurm is None):
         yield partial(_on_cores, n_jobs) if n_jobs > 1 else lambda jobs: map(attempt, jobs)
         return
-    try:
-        from dask_jobqueue import SLURMCluster
-        from distributed import Client
-    except ImportError as error:
-        raise InputError('Clusters need Dask. In brainlm\'s folder, run: pip install ".[cluster]"') from error
+    if not all(map(find_spec, ("dask_jobqueue", "distributed"))):
+        raise InputError('Clusters need Dask. In brainlm\'s folder, run: pip install ".[cluster]"')
+    from distributed import Client
+
     with ExitStack() as stack:
-        cluster: Any = scheduler
-        if cluster is None and slurm is not None:
-            options = slurm.model_dump(mode="json", exclude={"jobs"}, exclude_none=True)
-            cluster = SLURMCluster(
-                n_workers=slurm.jobs, processes=1, scheduler_options=_NO_DASHBOARD, **options
-            )
-            stack.enter_context(cluster)
+        address, threads = scheduler, None
+        if address is None and slurm is not None:
+            address, threads = stack.enter_context(_slurm_workers(slurm)), slurm.cores
         try:
-            client = stack.enter_context(Client(cluster, timeout=15))
+            client = stack.enter_context(Client(address, timeout=15))
         except (OSError, ValueError) as error:
             raise InputError(
-                f"No Dask scheduler answers at {scheduler} ({error}). Check --scheduler."
+                f"No Dask scheduler answers at {address} ({error}). Check --scheduler."
             ) from error
-        yield partial(_on_cluster, client)
+        yield partial(_on_cluster, client, threads)
+
+
+@contextmanager
+def _slurm_workers(slurm: SlurmSettings) -> Iterator[str]:
+    """Submits the workers, and yields their scheduler's address."""
+    from dask_jobqueue import SLURMCluster
+    from distributed import Status
+
+    options = slurm.model_dump(mode="json", exclude={"jobs", "cores"}, exclude_none=True)
+    try:
+        # Dask hands a worker a job for each of its threads, and the others could not take those that wait.
+        # So a worker has one thread, and its job uses all the cores that were booked.
+        cluster = SLURMCluster(cores=1, job_cpu=slurm.cores, scheduler_options=_NO_DASHBOARD, **options)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"[slurm]: {error}. Check its memory and interface.") from error
+
+    async def submit() -> None:
+        # On its own, `scale` only logs a refusal by sbatch, and the study would wait for ever.
+        cluster.scale(slurm.jobs)
+        await cluster
+
+    with cluster:
+        try:
+            cluster.sync(submit)
+        except (OSError, RuntimeError) as error:
+            for job in cluster.workers.values():
+                job.status = Status.failed  # Closing asserts this, but dask-jobqueue never sets it.
+            raise InputError(f"sbatch started no worker. Check [slurm], or use --jobs. {error}") from error
+        yield cluster.scheduler_address
 
 
 def _numbered(number: int, job: Job) -> tuple[int, list[Failure]]:
@@ -79,23 +104,23 @@ def _on_cores(n_workers: int, jobs: Sequence[Job]) -> Iterator[list[Failure]]:
             yield failures(job, RuntimeError("Its worker was killed, most likely for lack of memory."))
 
 
-def _on_worker(job: Job, cache: Path) -> list[Failure]:
+def _on_worker(job: Job, cache: Path, threads: int | None) -> list[Failure]:
     import torch
     from distributed import get_worker
 
     with _ONE_JOB:
         os.environ["BRAINLM_CACHE"] = str(cache)
-        torch.set_num_threads(get_worker().state.nthreads)
+        torch.set_num_threads(threads or get_worker().state.nthreads)
         return attempt(job)
 
 
-def _on_cluster(client: Any, jobs: Sequence[Job]) -> Iterator[list[Failure]]:
+def _on_cluster(client: Any, threads: int | None, jobs: Sequence[Job]) -> Iterator[list[Failure]]:
     """Dask itself moves the jobs of a lost worker to another."""
     from distributed import as_completed
 
     # Bound by `partial`, so that Dask does not search a job's fields for tasks.
     cache = cache_folder().absolute()
-    futures = {client.submit(partial(_on_worker, job, cache), pure=False): job for job in jobs}
+    futures = {client.submit(partial(_on_worker, job, cache, threads), pure=False): job for job in jobs}
     for future in as_completed(futures):
         job = futures.pop(future)
         try:

@@ -28,7 +28,7 @@ ANALYSES: dict[str, tuple[type[Settings], ...]] = {
     "reading-times": (ReadingFiles, ReadingSettings),
 }
 # Keys that hold a name unless a file of that name lies beside the study.
-_NAMES_OR_PATHS = ("model", "atlas", "localiser", "embedder")
+_NAMES_OR_PATHS = ("model", "atlas", "embedder")
 
 
 class SlurmSettings(Settings):
@@ -99,7 +99,9 @@ def read_study(path: Path, **overrides: str | None) -> Study:
                 table, ["name", *(key for each in classes for key in each.model_fields)], f"{path}, [{kind}]"
             )
             settings = tuple(_settings(each, table, path, kind) for each in classes)
-            analyses.append(Analysis(kind, str(table.get("name", kind)), settings))
+            if isinstance(first := settings[0], EncodingSettings) and kind == "encode":
+                settings = (first.seeded(general.seed),)
+            analyses.append(Analysis(kind, str(table.get("name", "")) or kind, settings))
     names = [analysis.name.casefold() for analysis in analyses]
     if not names:
         raise InputError(
@@ -146,6 +148,9 @@ def _settings(kind: type[S], table: Mapping[str, Any], path: Path, section: str)
     for key, value in settings:
         if isinstance(value, Path):
             absolute[key] = folder / value.expanduser()
-        elif key in _NAMES_OR_PATHS and value and (folder / Path(value).expanduser()).exists():
-            absolute[key] = str(folder / Path(value).expanduser())
+        elif value and key in ("localiser", *_NAMES_OR_PATHS):
+            beside = folder / Path(value).expanduser()
+            # A localiser is always a path, though with {subject} in it no file has its name.
+            if key == "localiser" or beside.exists():
+                absolute[key] = str(beside)
     return settings.model_copy(update=absolute)

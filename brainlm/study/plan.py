@@ -114,7 +114,7 @@ class _Planner:
             )
 
     def add_encoding(self, analysis: Analysis, data: DataSettings, model: ModelSettings) -> None:
-        settings = analysis.settings[0].seeded(self.study.seed)
+        [settings] = analysis.settings
         compared_encoder(model, settings).check([run for runs in self.runs.values() for run in runs])
         alike: dict[str, list[tuple[str, Part]]] = defaultdict(list)
         for name, part in self.subject_parts(analysis, model, self.runs).items():

@@ -24,13 +24,17 @@ _LIBRARIES = (
     "nilearn",
     "nibabel",
     "wordfreq",
+    "scikit-learn",
+    "HanTa",
 )
 
 
 @cache
 def versions() -> dict[str, str]:
     """Those of Python and of the libraries that can change a number, and a digest of brainlm's own code."""
-    code = digest([checksum(path) for path in sorted(Path(__file__).parents[1].glob("*/*.py"))])
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("*/*.py"), *package.glob("report/templates/*")])
+    code = digest([checksum(path) for path in files])
     return {"python": platform.python_version(), "brainlm_code": code[:16]} | {
         name: version(name) for name in _LIBRARIES
     }

@@ -47,6 +47,9 @@ def run_reading_times(
         say(note)
     analysis = ReadingAnalysis(data, settings)
     lms = [model.load() for model in models]
+    for lm in lms:
+        lm.require_surprisal()
+        lm.check_context(settings.context)
     inputs = [path for path in (files.table, files.text) if path]
     record = provenance([files, *models[:1], settings], lms, inputs, seed)
     simulated = is_simulated(files.table)

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from brainlm.decoding.export import AnyDecoder, export_decoder, restore_decoder
-from brainlm.encoding.export import export_model, restore_model
+from brainlm.encoding.export import ENCODING_MODEL, export_model, restore_model
 from brainlm.encoding.model import EncodingModel
 from brainlm.io.archive import read_archive, write_archive
 from brainlm.io.outputs import output_file
 from brainlm.lm.model import LanguageModel
 
-ENCODING_MODEL, DECODER = "encoding model", "decoder"
+DECODER = "decoder"
 
 
 def save_model(model: EncodingModel | AnyDecoder, path: Path | str) -> None:

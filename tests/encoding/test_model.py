@@ -140,6 +140,9 @@ def test_subjects_fitted_together_get_their_own_results(tiny_lm):
     ]
     assert [len(group) for group in equal_designs(subjects)] == [2]
     assert design_key(subject(one, stories, start=1.0)) != design_key(subjects[0])
+    ramp = np.arange(len(one[0]), dtype=float)
+    named = (dict(zip(names, (ramp, -ramp), strict=True)) for names in ("ab", "ba"))
+    assert len({design_key(subject(one, stories, regressors=each)) for each in named}) == 2
     together = EncodingModel(tiny_lm).fit_together(subjects)
     assert together[0][0].layer != together[1][0].layer
     for data, (readout, result) in zip(subjects, together, strict=True):

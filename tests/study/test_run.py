@@ -21,11 +21,13 @@ from brainlm.io import records
 from brainlm.io.archive import write_archive
 from brainlm.io.cache import ArrayCache
 from brainlm.study import encode
+from brainlm.study.data import Dataset
 from brainlm.study.file import read_study
 from brainlm.study.run import list_jobs
 from tests.commands import brainlm, read_output
 from tests.studies import listening, smooth_noise, write_runs
 from tests.tiny_models import tiny_model
+from tests.trial_studies import responses, sentences, write_trials
 
 ENCODING = 'models = ["tiny"]\n[data]\npath = "runs.tsv"\n[[encode]]\nlayers = [1, 2]\ncontext = 24\n'
 SUBJECTS = ("a", "b", "c", "d")
@@ -216,20 +218,75 @@ def test_dask_survives_a_killed_worker(study, template, tmp_path):
 
 def test_slurm_workers_are_started_through_sbatch(study, template, tmp_path, monkeypatch):
     """A stand-in for SLURM runs the job script on this machine."""
+    script = tmp_path / "job.sh"
     scripts = {
-        "sbatch": f'cp "$1" {tmp_path}/job.sh; setsid bash {tmp_path}/job.sh >/dev/null 2>&1 & echo "Submitted $!"',
+        "sbatch": f'cp "$1" {script}; setsid bash {script} >/dev/null 2>&1 & echo "Submitted $!"',
         "scancel": "kill -- -$1",
     }
-    for name, script in scripts.items():
-        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+    for name, line in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{line}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     study.write_text(
-        ENCODING + '[slurm]\njobs = 1\ncores = 1\nmemory = "4GB"\nqueue = "short"\ninterface = "lo"\n'
+        ENCODING + '[slurm]\njobs = 1\ncores = 2\nmemory = "4GB"\nqueue = "short"\ninterface = "lo"\n'
     )
     assert run_study(study, tmp_path / "out") == []
-    assert "#SBATCH -p short" in (tmp_path / "job.sh").read_text()
+    assert all(part in script.read_text() for part in ("-p short", "--cpus-per-task=2", "--nthreads 1"))
     assert_same_tables(tmp_path / "out", template)
+
+    (tmp_path / "sbatch").write_text("#!/bin/bash\necho invalid partition >&2; exit 1\n")
+    with pytest.raises(InputError, match="invalid partition"):
+        run_study(study, tmp_path / "refused")
+    study.write_text(study.read_text().replace("4GB", "plenty"))
+    with pytest.raises(InputError, match="memory"):
+        run_study(study, tmp_path / "refused")
+
+
+def test_a_study_of_trials_gives_the_single_commands_tables(tiny_lm, tiny_folder, tmp_path):
+    texts = sentences(100)
+    table = write_trials(tmp_path, responses(tiny_lm, texts, 8), texts, 12)
+    study, out = tmp_path / "study.toml", tmp_path / "out"
+    study.write_text(
+        f'models = ["{tiny_folder}"]\nseed = 3\n[data]\npath = "runs.tsv"\n'
+        '[encode]\nlayers = [1]\nfeatures = ["shuffled"]\n'
+        '[decode]\nlayers = [1]\nbeam = 2\nembedder = "words"\n'
+    )
+    assert run_study(study, out) == []
+    shared = table, "-m", tiny_folder, "--layers", 1, "--seed", 3
+    for command, *options in (
+        ("encode", "--features", "shuffled"),
+        ("decode", "--beam", 2, "--embedder", "words"),
+    ):
+        assert brainlm(command, *shared, *options, "-o", tmp_path / command) == 0
+        folders = out / command / tiny_folder.name, tmp_path / command
+        pd.testing.assert_frame_equal(*(read_output(each / "scores.tsv") for each in folders), atol=1e-5)
+    assert '"feature_seed": 3' in (out / "encode" / tiny_folder.name / "provenance.json").read_text()
+    assert "The true text was ranked" in (out / "report.html").read_text()
+    assert to_do(study, out) == []
+    (tmp_path / "test.tsv").write_text(
+        (tmp_path / "test.tsv").read_text().replace(texts[-1], texts[-1].upper())
+    )
+    assert len(to_do(study, out)) == 2
+
+
+def test_every_path_is_relative_to_the_file(tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text('[data]\npath = "runs.tsv"\nlocaliser = "{subject}.nii"\n[encode]\nname = ""\n')
+    study = read_study(path)
+    assert study.data.localiser == str(tmp_path / "{subject}.nii") and study.analyses[0].name == "encode"
+
+
+@pytest.mark.parametrize(
+    "options", [("--device", "gpu"), ("--context", 99999), ("-m", "random", "--features", "surprisal")]
+)
+def test_bad_options_are_refused_before_any_recording_is_loaded(template, tmp_path, monkeypatch, options):
+    monkeypatch.setattr(Dataset, "subjects", None)
+    assert brainlm("encode", template / "runs.tsv", "-m", template / "tiny", *options, "-o", tmp_path) == 2
+
+
+def test_encoding_does_not_import_the_decoder():
+    code = "import sys, brainlm.study.encode; sys.exit('brainlm.decoding' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_all_three_analyses_with_two_models(study, tmp_path):
