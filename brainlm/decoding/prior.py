@@ -17,6 +17,7 @@ from brainlm.lm.prefixes import Node, PrefixTree
 RECENT_WORDS = 60
 # No word counts as likelier than this, in nats. Otherwise the search finds loops that cost nothing.
 LIKELIEST = -2.0
+_MOST_USES = 8
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class Prior:
         # Until a word has been read, it gets its share of the training words that begin with its first token.
         self._share = counts / torch.zeros_like(counts).index_add_(0, self._first, counts)[self._first]
         self._usual_uses = torch.nn.functional.pad(RECENT_WORDS * counts / counts.sum(), (0, 2))
-        self._common = settings.common_bonus * (1 - torch.exp(-self._usual_uses[:-2]))
+        # Row k is the Poisson chance that as many words of running text use a word more than k times.
+        times = torch.arange(1.0, _MOST_USES + 2, device=self.device)[:, None]
+        self._common = settings.common_bonus * torch.special.gammainc(times, self._usual_uses[:-2])
         self._unigram = torch.tensor(self._trigram.unigram[:n_words]).to(counts)
 
     def start(self) -> Tensor:
@@ -86,13 +89,13 @@ class Prior:
         )
 
     def usage_scores(self, recent: Tensor) -> Tensor:
-        """(n_texts, n_words) nats: up for common words; down for those overused of late, or a repeated
-        pair."""
+        """(n_texts, n_words) nats: up for common words that are due; down for overuse, or a repeated pair."""
         uses = self._usual_uses.new_zeros(len(recent), len(self._usual_uses))
         uses.scatter_add_(1, recent, torch.ones_like(recent, dtype=uses.dtype))
         costs = (uses - self._usual_uses).clamp_(min=0)
         costs.scatter_add_(1, recent[:, :-1], (recent[:, 1:] == recent[:, :1]).to(costs))
-        return self._common - self._settings.repetition * costs[:, :-2]
+        due = self._common.gather(0, uses[:, :-2].long().clamp_(max=_MOST_USES))
+        return due - self._settings.repetition * costs[:, :-2]
 
 
 def remember(recent: Tensor, words: Tensor) -> Tensor:
