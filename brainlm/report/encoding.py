@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from brainlm.encoding.findings import FDR
 from brainlm.encoding.group import GROUP
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.report import encoding_figures as figures
@@ -16,7 +17,6 @@ from brainlm.report.methods import describe_features, methods_section
 from brainlm.report.page import Section, count, figure_html, render_section, table_html
 from brainlm.report.viewer import brain_viewer
 
-FDR = 0.05
 MAX_TABLE_ROWS = 1000
 _HEADERS = {
     "subject": "Subject",

@@ -135,16 +135,12 @@ class _Planner:
         encoding, settings = analysis.settings
         model.load().require_left_to_right()
         needed = with_split([run for runs in self.runs.values() for run in runs], settings)
-        inputs = self.checksums(
-            [settings.vocabulary, *(sorted(settings.fitted.glob("*.npz")) if settings.fitted else ())]
-        )
-        for name, part in self.subject_parts(
-            analysis,
-            model,
-            dict.fromkeys(run.subject for run in needed),
-            inputs,
-            for_decoding(data).high_pass,
-        ).items():
+        decoders = sorted(settings.fitted.glob("*.npz")) if settings.fitted else []
+        # A setting that is not written follows the design or the fitted decoder, whatever its default here.
+        written = sorted(encoding.model_fields_set | settings.model_fields_set)
+        inputs = self.checksums([settings.vocabulary, *decoders]), written, for_decoding(data).high_pass
+        subjects = dict.fromkeys(run.subject for run in needed)
+        for name, part in self.subject_parts(analysis, model, subjects, inputs).items():
             own = [run for run in needed if run.subject == name]
             self.add_features(model, encoding, [run for run in own if run.split != "test"])
             tested = tuple(run.name for run in own if run.split == "test")

@@ -16,7 +16,7 @@ from brainlm.report.encoding import encoding_sections
 from brainlm.report.page import Section, titled
 from brainlm.study import compare, encode
 from brainlm.study.data import group_warnings
-from brainlm.study.decode import decoded_sections
+from brainlm.study.decode import decoded_sections, for_decoding
 from brainlm.study.file import Analysis, Study
 from brainlm.study.jobs import Encoded, Failure
 from brainlm.study.ledger import Part
@@ -62,7 +62,9 @@ class Summaries:
         try:
             with part.claimed():
                 if not part.done:
-                    settings = [*filter(None, [self.study.data]), models[0], *analysis.settings]
+                    assert self.study.data
+                    data = for_decoding(self.study.data) if analysis.kind == "decode" else self.study.data
+                    settings = [data, models[0], *analysis.settings]
                     record = provenance(
                         settings, [model.load() for model in models], [self.study.path], self.study.seed
                     )

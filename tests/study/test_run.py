@@ -263,6 +263,12 @@ def test_a_study_of_trials_gives_the_single_commands_tables(tiny_lm, tiny_folder
     assert '"feature_seed": 3' in (out / "encode" / tiny_folder.name / "provenance.json").read_text()
     assert "The true text was ranked" in (out / "report.html").read_text()
     assert to_do(study, out) == []
+    # Each is its field's default, but not the one that decoding trials takes.
+    written = study.read_text()
+    for section, line in (("[decode]", "prior_weight = 0.1"), ("[data]", "high_pass = 0.0078125")):
+        study.write_text(written.replace(section, f"{section}\n{line}"))
+        assert len(to_do(study, out)) == 1
+    study.write_text(written)
     (tmp_path / "test.tsv").write_text(
         (tmp_path / "test.tsv").read_text().replace(texts[-1], texts[-1].upper())
     )
