@@ -19,9 +19,9 @@ from .ridge.estimator import VoxelwiseRidge as VoxelwiseRidge
 from .simulation.dataset import simulate_dataset as simulate_dataset
 from .simulation.dataset import time_stories as time_stories
 from .study.data import load_subjects as load_subjects
+from .study.run import run_study as run_study
 from .study.sample import sample_folder as sample_folder
 from .study.saving import load_decoder as load_decoder
 from .study.saving import load_model as load_model
 from .study.saving import save_model as save_model
 from .study.training import train_model as train_model
-from .study.run import run_study as run_study

@@ -36,6 +36,8 @@ def decode(
     subjects: opt.Subjects = None,
     atlas: opt.Atlas = None,
     labels: opt.Labels = None,
+    localiser: opt.Localiser = None,
+    top_fraction: opt.TopFraction = None,
     region_means: opt.RegionMeans = False,
     space: opt.Space = None,
     confound_strategy: opt.ConfoundStrategy = None,

@@ -23,6 +23,8 @@ from brainlm.features.resampling import response_weights
 from brainlm.lm.prefixes import Extension
 from brainlm.ridge.products import matmul
 
+_REAL_RELIABILITY = 0.6
+
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
@@ -108,7 +110,10 @@ class TextDecoder(Decoder):
 
     def prior(self) -> Prior:
         tree = self.lm.prefix_tree(self.trained_.readout.layer, self.encoder.settings.context)
-        return Prior(tree, self.trained_.lexicon, self.settings)
+        # The rules of thumb on word use were set on real recordings. Cleaner ones can speak for themselves.
+        share = min(1.0, (1 - self.trained_.channel.reliability) / (1 - _REAL_RELIABILITY)) ** 2
+        eased = {name: share * getattr(self.settings, name) for name in ("repetition", "common_bonus")}
+        return Prior(tree, self.trained_.lexicon, self.settings.model_copy(update=eased))
 
     def _recording(self, run: CleanRun, values: np.ndarray) -> Recording:
         autocorrelation = self.trained_.channel.autocorrelation ** (run.run.tr / self.trained_.readout.tr)
