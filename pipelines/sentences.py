@@ -24,6 +24,4 @@ for subject in brainlm.load_subjects(data):
         decoded = decoder.decode(run, describe=False)
         candidates = np.unique(decoded.trials.texts)
         best = candidates[decoder.log_likelihoods(candidates, decoded.values).argmax(axis=1)]
-        print(
-            f"{run.run.name}: {np.mean(best == decoded.trials.texts):.0%} right among {len(candidates)}"
-        )
+        print(f"{run.run.name}: {np.mean(best == decoded.trials.texts):.0%} right among {len(candidates)}")

@@ -23,7 +23,7 @@ from brainlm.features.resampling import response_weights
 from brainlm.lm.prefixes import Extension
 from brainlm.ridge.products import matmul
 
-_REAL_RELIABILITY = 0.6
+_EASING_RELIABILITIES = (0.6, 0.9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ class TextDecoder(Decoder):
     def prior(self) -> Prior:
         tree = self.lm.prefix_tree(self.trained_.readout.layer, self.encoder.settings.context)
         # The rules of thumb on word use were set on real recordings. Cleaner ones can speak for themselves.
-        share = min(1.0, (1 - self.trained_.channel.reliability) / (1 - _REAL_RELIABILITY)) ** 2
+        share = float(np.interp(self.trained_.channel.reliability, _EASING_RELIABILITIES, (1, 0)))
         eased = {name: share * getattr(self.settings, name) for name in ("repetition", "common_bonus")}
         return Prior(tree, self.trained_.lexicon, self.settings.model_copy(update=eased))
 

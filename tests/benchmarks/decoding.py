@@ -1,4 +1,4 @@
-"""The search against the procedure of Tang et al. (2023), written plainly: GPT-2 in float32, on LeBel UTS03."""
+"""The search against the procedure of Tang et al. (2023), written plainly, on LeBel UTS03."""
 
 import os
 import time
@@ -57,7 +57,7 @@ def published_step(model, tokenizer, allowed, common, beam, times, run, weights,
 
 
 def published_seconds_per_word(decoder, run):
-    """From a full beam of 30-word texts. It gets our weights, over 64 directions in place of 10,000 voxels."""
+    """From a full beam of 30-word texts. It gets our weights, over our few directions."""
     model, tokenizer = (
         kind.from_pretrained(decoder.lm.name) for kind in (AutoModelForCausalLM, AutoTokenizer)
     )
@@ -98,7 +98,8 @@ def main():
         n_words = len(decoder.decode(excerpt).words)
         seconds = time.perf_counter() - start
         print(
-            f"| {2 * n_volumes} s | {seconds:.1f} s | {2 * n_volumes / seconds:.1f}x | {1e3 * seconds / n_words:.0f} ms "
+            f"| {2 * n_volumes} s | {seconds:.1f} s | {2 * n_volumes / seconds:.1f}x "
+            f"| {1e3 * seconds / n_words:.0f} ms "
             f"| {theirs:.1f} s per word | {theirs * n_words / seconds:.0f}x |"
         )
 

@@ -19,7 +19,8 @@ def main():
         r = [pd.read_csv(folder / each / "scores.tsv", sep="\t")["r"].mean() for each in ("ours", "theirs")]
     print("| Job | Plain script | brainlm | Ratio | Mean r, theirs and ours |\n|---|---|---|---|---|")
     print(
-        f"| Ten stories, 13 layers | {theirs:.0f} s | {ours:.0f} s | {theirs / ours:.1f}x | {r[1]:.4f}, {r[0]:.4f} |"
+        f"| Ten stories, 13 layers | {theirs:.0f} s | {ours:.0f} s | {theirs / ours:.1f}x "
+        f"| {r[1]:.4f}, {r[0]:.4f} |"
     )
 
 
