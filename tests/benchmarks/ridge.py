@@ -64,10 +64,14 @@ def our_job(X, Y, groups, new, nested):
 
 
 def fastest_peer(X, Y, groups, new):
-    """Every solver and backend runs one fold and the refit, on at most 2,500 volumes."""
-    rows = np.flatnonzero(groups < 2520 // np.sum(groups == 0))
-    fold = [next(LeaveOneGroupOut().split(rows, groups=groups[rows]))]
-    return min(PEERS, key=lambda choice: timed(peer, *choice, X[rows], Y[rows], fold, new)[0])
+    """The solver and backend whose time for nine folds, extrapolated from one and two, is least."""
+    folds = list(LeaveOneGroupOut().split(X, groups=groups))
+
+    def seconds(choice):
+        one, two = (timed(peer, *choice, X, Y, folds[:count], new)[0] for count in (1, 2))
+        return one + 8 * max(two - one, one / 10)
+
+    return min(PEERS, key=seconds)
 
 
 def main(names=()):
@@ -81,7 +85,7 @@ def main(names=()):
         n_runs, n_volumes, n_targets, nested = JOBS[name]
         data = simulate(n_runs, n_volumes, n_targets)
         if n_targets not in choices:
-            choices[n_targets] = fastest_peer(*data)
+            choices[n_targets] = fastest_peer(*simulate(9, 280, n_targets))
         solver, backend = choice = choices[n_targets]
         ours, predicted = timed(our_job, *data, nested)
         theirs, expected = timed(peer_job, choice, *data, nested)
