@@ -43,6 +43,8 @@ class Decoder:
         self.max_targets, self.progress = max_targets, progress
         self.lm.require_left_to_right()
         chosen = self.encoder.settings
+        if chosen.analyses:
+            raise InputError("Analyses belong to an encoding model. Ask for them under encode.")
         if chosen.controls or chosen.features != (("activations",) if self.lm.layers else ("surprisal",)):
             raise InputError(
                 "The decoder chooses its own features and controls, since it must compute them for any text."

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from brainlm.data.errors import InputError
+from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.progress import Progress, silent
 from brainlm.encoding.analysis import equal_designs, gather, require_subject_names
 from brainlm.encoding.comparison import ComparisonResult, compare_models, text_scores
@@ -39,6 +39,7 @@ def run_compare(
     dataset = Dataset(data, progress)
     require_subject_names(dataset.names)
     settings = settings.seeded(seed)
+    require_layers(models, settings)
     encoders = [compared_encoder(model, settings, progress) for model in models]
     encoders[0].check(dataset.runs)
     record = provenance(
@@ -75,6 +76,14 @@ def write_comparison(result: ComparisonResult, folder: Path) -> None:
         write_subject_map(
             folder / f"{file_label(subject.subject)}_winner", subject, np.where(significant, best + 1, 0), 0
         )
+
+
+def require_layers(models: Sequence[ModelSettings], settings: EncodingSettings) -> None:
+    """Refuses a layer that no model has, which `compared_encoder` would pass over."""
+    known = sorted({layer for model in models for layer in model.load().layers})
+    for layer in settings.layers or ():
+        if len(known) > 1 and layer not in known:
+            raise unknown_choice("layer of these models", layer, known)
 
 
 def compared_encoder(

@@ -11,12 +11,14 @@ import joblib
 
 from brainlm.data.errors import InputError
 from brainlm.data.run import Run
+from brainlm.decoding.metrics import SharedWords
 from brainlm.encoding.analysis import MAX_SHARED_TARGETS, require_subject_names
 from brainlm.encoding.settings import EncodingSettings
 from brainlm.io.cache import digest
 from brainlm.io.outputs import checksum, file_label
 from brainlm.io.runs import read_runs
-from brainlm.study.compare import compared_encoder
+from brainlm.lm.similarity import TextEmbedder
+from brainlm.study.compare import compared_encoder, require_layers
 from brainlm.study.data import DataSettings
 from brainlm.study.decode import for_decoding, with_split
 from brainlm.study.file import Analysis, Study
@@ -115,6 +117,7 @@ class _Planner:
 
     def add_encoding(self, analysis: Analysis, data: DataSettings, model: ModelSettings) -> None:
         [settings] = analysis.settings
+        require_layers(self.study.models, settings)
         compared_encoder(model, settings).check([run for runs in self.runs.values() for run in runs])
         alike: dict[str, list[tuple[str, Part]]] = defaultdict(list)
         for name, part in self.subject_parts(analysis, model, self.runs).items():
@@ -138,7 +141,16 @@ class _Planner:
         decoders = sorted(settings.fitted.glob("*.npz")) if settings.fitted else []
         # A setting that is not written follows the design or the fitted decoder, whatever its default here.
         written = sorted(encoding.model_fields_set | settings.model_fields_set)
-        inputs = self.checksums([settings.vocabulary, *decoders]), written, for_decoding(data).high_pass
+        scored = settings.embedder != SharedWords.name and any(
+            run.tested and (run.transcript or run.trials) for run in needed
+        )
+        embedder = TextEmbedder(settings.embedder).revision if scored else None
+        inputs = (
+            self.checksums([settings.vocabulary, *decoders]),
+            written,
+            for_decoding(data).high_pass,
+            embedder,
+        )
         subjects = dict.fromkeys(run.subject for run in needed)
         for name, part in self.subject_parts(analysis, model, subjects, inputs).items():
             own = [run for run in needed if run.subject == name]
