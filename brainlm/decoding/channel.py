@@ -158,4 +158,6 @@ def _noise_factor(bold: ReadableMatrix, held_out: ReadableMatrix) -> torch.Tenso
     off_diagonal = 2 * float(torch.linalg.vector_norm(correlations, dim=1).square().sum())
     shrinkage = (off_diagonal + n_targets + n_targets**2) / ((n_volumes / 2 + 1) * off_diagonal + 1e-12)
     correlations.mul_(1 - min(max(shrinkage, 0.01), 1.0)).fill_diagonal_(1)
-    return torch.linalg.cholesky(correlations).mul_(lengths[:, None] / n_volumes**0.5)
+    # In place: for 10,000 targets a copy would be 400 MB.
+    torch.linalg.cholesky(correlations.T, upper=True, out=correlations.T)
+    return correlations.mul_(lengths[:, None] / n_volumes**0.5)
