@@ -21,6 +21,7 @@ class Decomposition:
     components : U, (n_samples, n_components), orthogonal to Q.
     eigenvalues, norms : (n_components,), float64.
     loadings : (n_features, n_components); weights are ``loadings @ (U' y / (eigenvalues + alpha))``.
+        If `complete` it is (n_features, n_samples), and ``loadings @ U`` takes its place.
     fixed_inverse : (n_fixed, n_samples) pseudo-inverse of the unpenalised columns.
     overlap : (n_fixed, n_features) regression of the features on the unpenalised columns.
     complete : whether Q and U together are an orthonormal basis of all samples.
@@ -58,17 +59,19 @@ def decompose(features: Tensor, fixed: Tensor, smallest_alpha: float, n_held_out
     eigenvalues = eigenvalues.double().clamp(min=0)
     penalised = eigenvalues + smallest_alpha
     if features.dtype == torch.float32 and (penalised[-1:] > MAX_FLOAT32_CONDITION * penalised[:1]).any():
+        del residual, vectors
         return decompose(features.double(), fixed, smallest_alpha, n_held_out)
     if complete:
-        components, norms = vectors.contiguous(), eigenvalues
-        loadings = matmul(components.T, residual).T
+        components, norms, loadings = vectors.contiguous(), eigenvalues, residual.T
     else:
         # Scaling by the penalised eigenvalues never divides by zero, however redundant the features.
         scale, norms = penalised.sqrt().to(features.dtype), penalised
-        components, loadings = matmul(residual, vectors / scale), vectors * scale
-    return Decomposition(
-        basis, components, eigenvalues, norms, loadings.contiguous(), inverse, overlap, complete
-    )
+        components, loadings = residual, (vectors * scale).contiguous()
+        vectors /= scale
+        # In place, since a tall design is by far the largest array of a fit.
+        for rows in components.split(2048):
+            rows.copy_(matmul(rows, vectors))
+    return Decomposition(basis, components, eigenvalues, norms, loadings, inverse, overlap, complete)
 
 
 def _orthonormalise(columns: Tensor) -> tuple[Tensor, Tensor]:

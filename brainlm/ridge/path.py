@@ -6,6 +6,7 @@ The same identity with two blocks left out gives nested validation.
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -18,6 +19,8 @@ from brainlm.ridge.products import batched_matmul, matmul
 # linear in the number of blocks.
 MAX_INNER_BLOCKS = 8
 _KEPT_OPERATOR_BYTES = 2**30
+# Narrower spans of the spectrum need fewer products each, but more terms must then be mixed.
+_SPAN = 384
 # Designs this small are solved in float64, which then costs nothing that matters.
 _FLOAT64_SIZE = 2**19
 
@@ -51,6 +54,8 @@ class RidgePath:
     n_nuisance : the first so many of `fixed` are orthonormal nuisance signals that span several blocks.
         They are refitted in every fold, and errors and predictions leave them out. Removing them once
         beforehand would not do: it ties each block to the others, which a model can learn from noise.
+    keep : the operators that are worth their memory: "blocks" if one batch of targets is scored and then
+        predicted, and "pairs" too if there are more batches.
 
     Methods take `targets` of shape (n_samples, n_targets), and a `choice` of positions in `alphas`.
     """
@@ -63,10 +68,11 @@ class RidgePath:
         alphas: Tensor,
         nested: bool = False,
         n_nuisance: int = 0,
+        keep: Literal["nothing", "blocks", "pairs"] = "pairs",
     ) -> None:
         if features.numel() <= _FLOAT64_SIZE or n_nuisance:
             features = features.double()
-        self.nested = nested
+        self.nested, self._keep = nested, keep
         self.rows = block_slices(sizes)
         features, fixed, self._rotations = _compress(features, fixed.to(features.dtype), self.rows)
         width = features.shape[1] + fixed.shape[1]
@@ -93,16 +99,18 @@ class RidgePath:
         precision = 1e-4 if self.dtype == torch.float32 else 1e-11
         spread = factors.abs().amax(dim=1, keepdim=True) if factors.numel() else level
         tolerance = torch.minimum(precision * spread, limit).expand_as(factors)
-        # Within one decade of eigenvalues the rank is lower still.
+        # Within a narrow span of eigenvalues the rank is lower still.
         decades = (parts.eigenvalues + alphas.min()).log10().floor().unique_consecutive(return_counts=True)[1]
+        widths = [len(span) for n in decades.tolist() for span in torch.arange(n).chunk(-(-n // _SPAN))]
         mixtures, self._bases = [level], []
-        for decade in block_slices(decades.tolist()):
-            mixture, basis = low_rank(factors[:, decade], tolerance[:, decade])
+        for span in block_slices(widths):
+            mixture, basis = low_rank(factors[:, span], tolerance[:, span])
             mixtures.append(mixture)
-            self._bases.append((decade, basis.to(self.dtype).contiguous()))
+            self._bases.append((span, basis.to(self.dtype).contiguous()))
         self._mixture = torch.cat(mixtures, dim=1).to(self.dtype)
         self._operators: dict[object, tuple[Tensor, ...]] = {}
         self._operator_bytes = 0
+        self._terms = self._mixture.new_empty(0)
 
     def losses(self, targets: Tensor) -> Tensor:
         """Held-out squared error, (n_folds, n_alphas, n_targets), in float64.
@@ -165,7 +173,7 @@ class RidgePath:
         values, _ = self._rotate(targets)
         parts = self._parts
         projected = matmul(parts.components.T, values).mul_(self._inverse_eigenvalues.T[:, choice])
-        weights = matmul(parts.loadings, projected)
+        weights = matmul(parts.loadings, matmul(parts.components, projected) if parts.complete else projected)
         return weights, (parts.fixed_inverse @ values - parts.overlap @ weights)[self._nuisance.shape[1] :]
 
     def _rotate(self, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -193,13 +201,17 @@ class RidgePath:
 
         `projected` is ``U' Z``, and `clear` is the block's rows of ``(I - Q Q') Z``.
         """
-        components = self._parts.components[block]
-        products = [
-            matmul((basis[:, None] * components[:, decade]).flatten(0, 1), projected[decade])
-            for decade, basis in self._bases
-        ]
-        terms = torch.cat([clear, *products]).view(self._mixture.shape[1], -1)
-        return (self._mixture @ terms).view(-1, *clear.shape)
+        components, n_terms = self._parts.components[block], self._mixture.shape[1]
+        # One buffer serves every block: a fresh one costs as much to page in as to fill.
+        if len(self._terms) < n_terms * clear.numel():
+            self._terms = clear.new_empty(n_terms * clear.numel())
+        terms = self._terms[: n_terms * clear.numel()].view(n_terms, *clear.shape)
+        terms[0] = clear
+        places = terms[1:].split([len(basis) for _, basis in self._bases])
+        for (span, basis), place in zip(self._bases, places, strict=True):
+            scaled = (basis[:, None] * components[:, span]).flatten(0, 1)
+            place.copy_(matmul(scaled, projected[span]).view_as(place))
+        return (self._mixture @ terms.flatten(1)).view(-1, *clear.shape)
 
     def _residual_operator(self, a: int, b: int) -> Tensor:
         """``M_AB`` for every penalty: (n_alphas, n_rows of a, n_rows of b)."""
@@ -216,7 +228,7 @@ class RidgePath:
             # It is symmetric, and its transpose has the layout that products want.
             return (inverse.mT.contiguous(),)
 
-        return self._kept(index, invert)[0]
+        return (invert() if self._keep == "nothing" else self._kept(index, invert))[0]
 
     def _pair_operators(self, a: int, b: int) -> tuple[Tensor, ...]:
         """With e the residuals of one block left out and r those of both: r_a = e_a + to_a r_b, and
@@ -230,7 +242,7 @@ class RidgePath:
             loop.diagonal(dim1=1, dim2=2).add_(1)
             return to_a, to_b, torch.linalg.inv(loop).contiguous()
 
-        return self._kept((a, b), build)
+        return self._kept((a, b), build) if self._keep == "pairs" else build()
 
     def _kept(self, key: object, build: Callable[[], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
         """Operators do not depend on the targets, so they serve every batch while memory allows."""

@@ -63,7 +63,7 @@ def batched_matmul(left: Tensor, right: Tensor) -> Tensor:
 def lower_gram(rows: Tensor, added_to: Tensor | None = None) -> Tensor:
     """``rows @ rows.T`` for (m, k), of which only the lower triangle is complete: half the work."""
     gram = rows.new_zeros(len(rows), len(rows)) if added_to is None else added_to
-    for chunk in rows.split(4096, dim=1):
+    for chunk in rows.split(1024, dim=1):
         chunk = chunk.contiguous()
         for first in range(0, len(rows), 512):
             last = first + 512

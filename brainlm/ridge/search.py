@@ -96,6 +96,9 @@ def fit_ridge(
     steps = [
         (shares, batch) for shares in band_shares(len(bands)) for batch in target_batches(n_targets, size)
     ]
+    keep: Literal["nothing", "blocks", "pairs"] = (
+        "pairs" if n_targets > size else "blocks" if held_out else "nothing"
+    )
     for shares, batch in progress(steps, "Fitting targets"):
         if batch.start == 0:
             scale = torch.as_tensor(np.repeat(np.sqrt(shares), bands)).to(design)
@@ -106,7 +109,7 @@ def fit_ridge(
             improve = partial(
                 _improve,
                 fit,
-                RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance),
+                RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance, keep),
                 scale,
                 penalties,
                 targets,
