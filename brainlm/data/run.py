@@ -48,6 +48,7 @@ class Run:
     trials : in place of a transcript. Each row is then one trial's response, and `times` count the trials.
     events : when the `trials` were shown, if the rows are still volumes.
     estimated : whether the rows are responses that were estimated from such volumes.
+    n_cosines : how many of the slowest cosines of the drift the confounds hold already, as fMRIPrep's do.
     described : whether the transcript was made of timed descriptions, so that it can score but not fit.
     """
 
@@ -72,6 +73,7 @@ class Run:
     events: Events | None = None
     estimated: bool = False
     described: bool = False
+    n_cosines: int = 0
 
     @classmethod
     def from_array(

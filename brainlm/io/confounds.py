@@ -1,5 +1,6 @@
 """Tables with a row per volume: nuisance regressors, and the user's own predictors."""
 
+import re
 import shutil
 import tempfile
 import warnings
@@ -10,22 +11,26 @@ import numpy as np
 import pandas as pd
 
 from brainlm.data.errors import InputError
+from brainlm.io.cells import name_key
 from brainlm.io.tables import numbers, read_numeric_table
 
 Strategy = Literal["auto", "simple", "scrubbing", "compcor", "motion", "all", "none"]
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-_DUMMY = "non_steady_state_outlier"
+# These two match a `name_key`, and so the camel case of fMRIPrep's first versions too.
+_DUMMY = "nonsteadystate"
+_OF_FMRIPREP = re.compile(r"[at]compcor\d+|framewisedisplacement|(std)?dvars|globalsignal")
 # fMRIPrep writes hundreds of columns to choose from; a table of the user's own has been chosen already.
 _FMRIPREP = {*MOTION, "trans_x_derivative1_power2", "csf", "white_matter", "global_signal"}
 
 
 class Confounds(NamedTuple):
-    """(n_volumes, n_confounds) finite values, the volumes to leave out, and notes for the report."""
+    """The fields of a `Run` that a table of confounds gives, with `values` for its `confounds`."""
 
-    values: np.ndarray | None = None
-    censored: tuple[int, ...] = ()
-    notes: tuple[str, ...] = ()
+    values: np.ndarray | None
+    censored: tuple[int, ...]
+    n_cosines: int
+    notes: tuple[str, ...]
 
 
 def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> Confounds:
@@ -34,11 +39,17 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
     Volumes flagged as non-steady-state are left out under every strategy.
     """
     table = _per_volume(path, n_volumes)
-    flags = [name for name in table if name.startswith(_DUMMY)]
+    flags = [name for name in table if name_key(name).startswith(_DUMMY)]
     censored = (table[flags] > 0).any(axis=1).to_numpy().copy()
     notes = ["Volumes flagged as non-steady-state were left out."] if censored.any() else []
     if strategy == "auto":
         strategy = "simple" if set(table) >= _FMRIPREP else "all"
+        if strategy == "all" and any(_OF_FMRIPREP.fullmatch(name_key(name)) for name in table):
+            notes.append(
+                "A table of confounds has only some of fMRIPrep's columns (it lacks "
+                f"{', '.join(sorted(_FMRIPREP - set(table)))}), so all that it has were regressed out, and "
+                "not those of the strategy 'simple'. Choose otherwise with --confound-strategy."
+            )
     if strategy == "all":
         table = table.drop(columns=flags)
     elif strategy == "none":
@@ -53,7 +64,9 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
     table.iloc[:1] = table.iloc[:2].bfill().iloc[:1]
     _refuse_missing(table[~censored], path, np.flatnonzero(~censored))
     values = np.nan_to_num(table.to_numpy(dtype=float)) if table.shape[1] else None
-    return Confounds(values, tuple(np.flatnonzero(censored).tolist()), tuple(notes))
+    if n_cosines := sum(bool(re.fullmatch(r"cosine\d+", name_key(name))) for name in table):
+        notes.append("The confounds hold cosines, which remove slow drift even with a lower --high-pass.")
+    return Confounds(values, tuple(np.flatnonzero(censored).tolist()), n_cosines, tuple(notes))
 
 
 def read_regressors(path: Path, n_volumes: int) -> dict[str, np.ndarray]:

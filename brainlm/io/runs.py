@@ -149,8 +149,8 @@ class _Reader:
     def confounds(self, row: Row, run: Run) -> Fields:
         if row.confounds is None:
             return {}
-        values, censored, notes = read_confounds(row.confounds, run.n_volumes, self.confound_strategy)
-        return {"confounds": values, "censored": censored, "notes": (*run.notes, *notes)}
+        found = read_confounds(row.confounds, run.n_volumes, self.confound_strategy)._asdict()
+        return {"confounds": found.pop("values"), **found, "notes": (*run.notes, *found["notes"])}
 
     def regressors(self, row: Row, run: Run) -> Fields:
         return {"regressors": read_regressors(row.regressors, run.n_volumes)} if row.regressors else {}

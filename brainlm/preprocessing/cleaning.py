@@ -1,6 +1,4 @@
-"""Nuisance removal. Cleaning is linear, so nilearn is asked once per run what it removes."""
-
-import warnings
+"""Nuisance removal, as a projection that the design can share."""
 
 import numpy as np
 
@@ -23,46 +21,37 @@ def nuisance_basis(run: Run, settings: PreprocessingSettings) -> np.ndarray:
 
     Responses to trials are no time series, so they keep their drift.
     """
-    from nilearn import signal
-
-    if run.trials is not None and run.events is None:
-        settings = PreprocessingSettings(detrend=False, high_pass=0)
-    kept = kept_volumes(run)
+    responses, kept = run.trials is not None and run.events is None, kept_volumes(run)
     confounds = np.empty((run.n_volumes, 0)) if run.confounds is None else run.confounds
-    if settings.detrend:
-        # As a confound, since nilearn's own trend would close the gaps that censored volumes leave.
-        confounds = np.column_stack([confounds, np.arange(run.n_volumes)])
-    n_cosines = int(2 * run.n_volumes * run.tr * (settings.high_pass or 0))
+    regressors = np.hstack([confounds, *([] if responses else [_drift(run, settings)])])[kept]
     basis = np.empty((0, 0))
-    if len(kept) > n_cosines + LEAST_FREEDOM:
-        confounds = confounds[:, np.ptp(confounds[kept], axis=0) > 0]
-        # What is removed from a few more random signals than there are regressors spans all that is removed.
-        probe = np.random.default_rng(0).standard_normal((run.n_volumes, confounds.shape[1] + n_cosines + 9))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # It warns of cosines that the confounds hold already.
-            left = signal.clean(
-                probe.copy(),
-                detrend=False,
-                standardize=None,
-                confounds=confounds if confounds.size else None,
-                sample_mask=kept if run.censored else None,
-                filter="cosine" if n_cosines else False,
-                high_pass=settings.high_pass if n_cosines else None,
-                t_r=run.tr,
-            )
-        directions, sizes, _ = np.linalg.svd(probe[kept] - (left - left.mean(axis=0)), full_matrices=False)
+    if len(kept):
+        varying = regressors[:, np.ptp(regressors, axis=0) > 0]
+        scaled = np.column_stack([np.ones(len(kept)), (varying - varying.mean(axis=0)) / varying.std(axis=0)])
+        directions, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
         basis = directions[:, sizes > 1e-8 * sizes[0]]
     if len(basis) - basis.shape[1] < LEAST_FREEDOM:
-        if run.trials is not None and run.events is None:
+        if responses:
             raise InputError(
                 f"{run.source}: {len(kept)} trials are too few to remove their mean and {confounds.shape[1]} "
                 f"confounds from. Put at least {confounds.shape[1] + LEAST_FREEDOM + 1} trials in one run."
             )
         raise InputError(
-            f"{run.source}: {1 + confounds.shape[1] + n_cosines} nuisance regressors leave nothing of its "
-            f"{len(kept)} usable volumes. Use fewer confounds, or a lower --high-pass (in Hz, such as 0.008)."
+            f"{run.source}: {1 + regressors.shape[1]} nuisance regressors leave nothing of its {len(kept)} "
+            "usable volumes. Use fewer confounds, or a lower --high-pass (in Hz, such as 0.008)."
         )
     return basis
+
+
+def _drift(run: Run, settings: PreprocessingSettings) -> np.ndarray:
+    """(n_volumes, n_regressors) the trend, and the cosines of nilearn's filter that the confounds lack.
+
+    nilearn's own `clean` drops the whole filter if one confound, such as a slow movement, resembles a cosine.
+    """
+    phase = np.pi * (np.arange(run.n_volumes)[:, None] + 0.5) / run.n_volumes
+    n_cosines = min(int(2 * run.n_volumes * run.tr * settings.high_pass), run.n_volumes - 1)
+    cosines = np.cos(phase * np.arange(run.n_cosines + 1, n_cosines + 1))
+    return np.hstack([phase, cosines]) if settings.detrend else cosines
 
 
 def clean(raw: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -47,8 +47,8 @@ class DataSettings(PreprocessingSettings):
         removed = ["the mean", *["a linear trend"] * self.detrend]
         removed += [f"cosines slower than {self.high_pass:.2g} Hz"] * bool(self.high_pass)
         return (
-            f"{', '.join(removed)} and any confounds were regressed out of each run with nilearn, and each "
-            "target was scaled to unit variance"
+            f"{', '.join(removed)} and any confounds were regressed out of each run, and each target was "
+            "scaled to unit variance"
         )
 
     def read_atlas(self) -> Atlas | None:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from brainlm import InputError, prepare_subject, read_runs
-from brainlm.io.confounds import read_confounds
+from brainlm.io.confounds import MOTION, read_confounds
 from brainlm.io.maps import write_map
 from tests.recordings import (
     AFFINE,
@@ -267,6 +267,14 @@ def test_only_the_first_row_of_a_confound_may_be_missing(tmp_path):
         read_confounds(save_table(tmp_path / "c.tsv", {"fd": values}), 8)
     with pytest.raises(InputError, match="does not suit the confound strategy 'motion'"):
         read_confounds(tmp_path / "c.tsv", 8, "motion")
+
+
+def test_a_part_of_fmripreps_confounds_is_used_whole_with_a_note(tmp_path):
+    motion = dict(zip(MOTION, noise(6, 20), strict=True))
+    assert read_confounds(save_table(tmp_path / "c.tsv", motion), 20).notes == ()
+    partial = read_confounds(save_table(tmp_path / "c.tsv", motion | {"global_signal": noise(20)}), 20)
+    assert partial.values.shape == (20, 7)
+    assert "lacks csf, trans_x_derivative1_power2, white_matter" in partial.notes[0]
 
 
 def test_regressors_are_read_by_name(folder):

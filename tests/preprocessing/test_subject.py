@@ -50,6 +50,27 @@ def test_cleaning_matches_nilearn(detrend, high_pass, n_confounds, n_dummies):
     np.testing.assert_allclose(left / left.std(axis=0, ddof=1), expected, atol=1e-6)
 
 
+def cosines(n_volumes, n_cosines):
+    return np.cos(np.pi * np.outer(np.arange(n_volumes) + 0.5, np.arange(1, n_cosines + 1)) / n_volumes)
+
+
+def test_a_slow_movement_does_not_switch_the_high_pass_off():
+    sinking = -np.arange(160.0)[:, None] + 5 * noise(160, 1)
+    (run,) = prepared(noise(160, 2), settings=Settings(), confounds=sinking).runs
+    np.testing.assert_allclose(run.without_nuisance(cosines(160, 5)), 0, atol=1e-8)
+    assert run.nuisance.shape[1] == 3 + 5
+
+
+@pytest.mark.parametrize(("high_pass", "n_cosines"), [(0, 4), (1 / 128, 5), (1 / 64, 10)])
+def test_the_high_pass_adds_only_the_cosines_that_fmriprep_lacks(tmp_path, high_pass, n_cosines):
+    theirs = np.vstack([np.zeros((3, 4)), cosines(157, 4)])
+    flags = {f"NonSteadyStateOutlier0{n}": np.eye(160)[n] for n in range(3)}
+    save_table(tmp_path / "c.tsv", {f"cosine0{n}": each for n, each in enumerate(theirs.T)} | flags)
+    subject = from_volume(tmp_path, noise(2, 2, 2, 160), Settings(high_pass=high_pass), confounds="c.tsv")
+    assert subject.runs[0].nuisance.shape == (157, 2 + n_cosines)
+    assert "even with a lower --high-pass" in reasons(subject)
+
+
 def test_a_trend_is_removed_across_censored_volumes():
     (run,) = prepared(noise(60, 2), censored=tuple(range(20, 35))).runs
     np.testing.assert_allclose(run.without_nuisance(run.times[:, None]), 0, atol=1e-8)
