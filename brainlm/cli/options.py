@@ -4,13 +4,11 @@ A command hands its parameters to `settings_from`, which gives each settings cla
 for. An option that is None or empty leaves the default of that class in force.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
-
-from brainlm.data.errors import InputError
 
 if TYPE_CHECKING:
     from brainlm.data.settings import Settings
@@ -148,27 +146,25 @@ WordClasses = Annotated[
 ]
 
 
-def split_list(text: str | None) -> list[str] | None:
-    """The items of a comma-separated option."""
-    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
+def split_list(given: str | Sequence[str] | None) -> list[str] | None:
+    """The items of an option that may be repeated and may hold commas."""
+    if given is None:
+        return None
+    text = given if isinstance(given, str) else ",".join(given)
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def settings_from(kind: type[S], parameters: Mapping[str, Any]) -> S:
-    """Builds settings from a command's parameters. Text given for a tuple is split at commas."""
-    from pydantic import ValidationError
+    """Builds settings from a command's parameters. Lists are split at commas, but for those of labels."""
+    from brainlm.data.settings import BadSetting
 
     given = {}
     for name, field in kind.model_fields.items():
         value = parameters.get(name)
         if value is not None and value != []:
-            given[name] = (
-                split_list(value) if isinstance(value, str) and "tuple" in str(field.annotation) else value
-            )
+            listed = "tuple" in str(field.annotation) and name not in ("subjects", "runs")
+            given[name] = split_list(value) if listed else value
     try:
         return kind(**given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        option = (
-            f"--{str(problem['loc'][0]).replace('_', '-')} {problem['input']!r}: " if problem["loc"] else ""
-        )
-        raise InputError(f"{option}{problem['msg'].removeprefix('Value error, ')}") from error
+    except BadSetting as error:
+        raise BadSetting(f"--{error.name.replace('_', '-')}", error.value, error.cause) from error

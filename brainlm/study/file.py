@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.settings import Settings
@@ -138,12 +138,8 @@ def _require_known(table: object, keys: list[str], where: str) -> None:
 def _settings(kind: type[S], table: Mapping[str, Any], path: Path, section: str) -> S:
     try:
         settings = kind(**{key: value for key, value in table.items() if key in kind.model_fields})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ", ".join(
-            filter(None, [str(path), section and f"[{section}]", *map(str, problem["loc"][:1])])
-        )
-        raise InputError(f"{where}: {problem['msg'].removeprefix('Value error, ')}") from error
+    except InputError as error:
+        raise InputError(f"{path}{section and f', [{section}]'}: {error}") from error
     folder, absolute = path.absolute().parent, dict[str, Any]()
     for key, value in settings:
         if isinstance(value, Path):

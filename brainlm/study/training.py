@@ -48,7 +48,7 @@ def train_model(
     **settings: Any,
 ) -> Training:
     """Trains an "ngram", "lstm" or "embeddings" model on lists of words. `LanguageModel(out)` loads it."""
-    chosen = TrainingSettings.model_validate({"kind": kind, **settings})
+    chosen = TrainingSettings(**settings | {"kind": kind})
     return _train_into(Path(out), texts, chosen, provenance([chosen], [], [], chosen.seed), device, progress)
 
 

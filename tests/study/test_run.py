@@ -324,7 +324,7 @@ def test_all_three_analyses_with_two_models(study, tmp_path):
         ("models", "model", "Did you mean 'models'"),
         ("[[encode]]", "[[encoding]]", "Did you mean 'encode'"),
         ("path", "pth", "Did you mean 'path'"),
-        ("24", '"long"', r"\[encode\], context: .*integer"),
+        ("24", '"long"', r"\[encode\]: context cannot be 'long': .*integer"),
         ("[1, 2]", "[1, 7]", "layer of"),
         ("24", "", "not valid TOML.*line 6"),
         ("[[encode]]", "[[encode]]\n[[encode]]", "both called 'encode'"),
