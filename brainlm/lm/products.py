@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from brainlm.ridge.products import linear
+from brainlm.ridge.products import has_onednn, linear
 
 _GELUS = {
     "GELUActivation": "none",
@@ -74,7 +74,6 @@ def _packs(model: nn.Module) -> bool:
     weights = list(model.parameters())
     return (
         weights[0].is_cpu
-        and torch.backends.mkldnn.is_available()
-        and (weights[0].dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        and has_onednn(weights[0].dtype)
         and sum(weight.nbytes for weight in weights) <= _MOST_BYTES_PACKED
     )

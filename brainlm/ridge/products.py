@@ -1,6 +1,7 @@
 """Matrix products at the processor's full speed, the choice of device, and work within its memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import TypeVar
 
 import torch
@@ -27,6 +28,21 @@ def choose_device(device: str | None) -> torch.device:
     return chosen
 
 
+@cache
+def has_onednn(dtype: torch.dtype) -> bool:
+    """Whether torch's private oneDNN operators exist here, and still compute what we take them to."""
+    weight = (torch.arange(6, device="cpu").reshape(2, 3) / 4 - 0.5).to(dtype)
+    product = torch.nn.functional.linear(weight, weight, weight[0, :2])
+    try:
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
+        plain = torch.ops.mkldnn._linear_pointwise(weight, weight, weight[0, :2], "none", [], "")
+        fused = torch.ops.mkldnn._linear_pointwise(weight, packed, weight[0, :2], "gelu", [], "tanh")
+    except (AttributeError, RuntimeError):
+        return False
+    gelu = torch.nn.functional.gelu(product, approximate="tanh")
+    return plain.equal(product) and fused.allclose(gelu, rtol=0, atol=8 * torch.finfo(dtype).eps)
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``inputs @ weight.T + bias`` for inputs (..., k) and weight (n, k), without gradients.
 
@@ -36,7 +52,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         inputs.is_cpu
         and inputs.dtype == torch.float32
         and inputs.numel() * len(weight) >= _SMALL
-        and torch.backends.mkldnn.is_available()
+        and has_onednn(inputs.dtype)
     ):
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return torch.nn.functional.linear(inputs, weight, bias)
