@@ -1,5 +1,6 @@
 """Seeded random transformers of three blocks, with byte-level tokenizers, built without any download."""
 
+from copy import deepcopy
 from pathlib import Path
 
 CORPUS = (
@@ -23,10 +24,21 @@ _SETTINGS = {
         "head_dim": 8,
         "sliding_window": 8,
         "final_logit_softcapping": 2.0,
-        "attn_logit_softcapping": None,
+        "attn_logit_softcapping": 0.5,
+    },
+    "granite": {**_SIZES, "intermediate_size": 64, "logits_scaling": 3.0, "embedding_multiplier": 2.0},
+    "phi3": {
+        **_SIZES,
+        "intermediate_size": 64,
+        "original_max_position_embeddings": 32,
+        "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4},
     },
     "mamba": {"hidden_size": 32, "num_hidden_layers": 3, "state_size": 4},
     "bert": {**_SIZES, "intermediate_size": 64},
+    "convbert": {**_SIZES, "intermediate_size": 64, "embedding_size": 32},
+    "flaubert": {"emb_dim": 32, "n_layers": 3, "n_heads": 4},
+    "longformer": {**_SIZES, "intermediate_size": 64, "attention_window": 8},
+    "roberta-prelayernorm": {**_SIZES, "intermediate_size": 64},
     "bart": {
         "d_model": 32,
         "encoder_layers": 3,
@@ -36,6 +48,7 @@ _SETTINGS = {
     },
     "t5": {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 3, "num_decoder_layers": 3, "num_heads": 4},
 }
+_MASKED = ("bert", "convbert", "flaubert", "longformer", "roberta-prelayernorm")
 
 
 def tiny_model(
@@ -68,14 +81,14 @@ def tiny_model(
     else:
         settings["initializer_range"] = 0.2  # Large enough for the context to matter.
     kind = {
-        "bert": "AutoModelForMaskedLM",
+        **dict.fromkeys(_MASKED, "AutoModelForMaskedLM"),
         "t5": "AutoModelForSeq2SeqLM",
         "bart": "AutoModelForSeq2SeqLM",
     }.get(architecture, "AutoModelForCausalLM")
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         model = getattr(transformers, kind).from_config(
-            transformers.AutoConfig.for_model(architecture, **settings)
+            transformers.AutoConfig.for_model(architecture, **deepcopy(settings))
         )
     transformers.logging.disable_progress_bar()
     model.to(getattr(torch, dtype)).save_pretrained(folder)
@@ -89,7 +102,7 @@ def _tokenizer(architecture, corpus, bos, adds_bos, options):
 
     named = {"eos_token": END, **({"bos_token": END} if bos else {})}
     extra, template = [], f"{END} $A" if adds_bos else "$A"
-    if architecture in ("bert", "bart"):
+    if architecture in (*_MASKED, "bart"):
         named = {"cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]", "pad_token": "[PAD]"}
         template = "[CLS] $A [SEP]"
     elif architecture == "t5":

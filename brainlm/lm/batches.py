@@ -27,13 +27,14 @@ def batch_tokens(device: torch.device) -> int:
     return BATCH_TOKENS.get(device.type, ACCELERATOR_TOKENS)
 
 
-def by_length(lengths: dict[int, int], n_tokens: int) -> list[list[int]]:
-    """Groups the keys into batches of about `n_tokens` positions, none padded by more than a fifth."""
+def by_length(lengths: dict[int, int], n_tokens: int, pad: bool = True) -> list[list[int]]:
+    """Groups the keys into batches of about `n_tokens` positions, padded by at most a fifth if at all."""
     batches: list[list[int]] = []
     width = 0
     for key in sorted(lengths, key=lengths.__getitem__, reverse=True):
         filled = len(batches[-1]) * width if batches else 0
-        if not batches or filled + width > n_tokens or (lengths[key] < 0.8 * width and filled > n_tokens / 8):
+        too_short = (lengths[key] < 0.8 * width and filled > n_tokens / 8) if pad else lengths[key] < width
+        if not batches or filled + width > n_tokens or too_short:
             batches.append([])
             width = lengths[key]
         batches[-1].append(key)
@@ -61,9 +62,11 @@ def padded(sequences: Sequence[Sequence[int]], device: torch.device, mask: bool 
     real = np.arange(lengths.max()) < lengths[:, None]
     ids = np.zeros(real.shape, dtype=np.int64)
     ids[real] = np.concatenate(sequences)
-    inputs = {"input_ids": torch.as_tensor(ids, device=device)}
-    if mask:
-        inputs["attention_mask"] = torch.as_tensor(real, device=device).long()
+    # A mask of ones keeps the fastest attention. Without any, transformers warns if BOS is also its padding.
+    inputs = {
+        "input_ids": torch.as_tensor(ids, device=device),
+        "attention_mask": torch.as_tensor(real | (not mask), device=device).long(),
+    }
     return Layout(inputs, [index * lengths.max() + np.arange(n) for index, n in enumerate(lengths)])
 
 

@@ -97,9 +97,9 @@ class Bidirectional(Transformer):
             jobs = [(index, *job) for index, tokens in enumerate(texts) for job in make(tokens, request)]
             lengths = {number: len(probe.ids) for number, (_, _, probe) in enumerate(jobs)}
             work = partial(self._pass, texts, layers, predict)
-            for batch in progress(
-                batches.by_length(lengths, batches.batch_tokens(self.network.device)), "Reading"
-            ):
+            # Padding reaches past the mask in models that mix tokens by convolution or Fourier transform.
+            groups = batches.by_length(lengths, batches.batch_tokens(self.network.device), pad=False)
+            for batch in progress(groups, "Reading"):
                 for done in within_memory(work, [jobs[number] for number in batch]):
                     for index, first, name, rows in done:
                         if name not in values[index]:
@@ -125,7 +125,7 @@ class Bidirectional(Transformer):
                 first += len(probe.guessed)
 
     def _layout(self, probes: Sequence[Probe]) -> batches.Layout:
-        layout = batches.padded([probe.ids for probe in probes], self.network.device, mask=True)
+        layout = batches.padded([probe.ids for probe in probes], self.network.device)
         if not probes[0].decoder:
             return layout
         decoder = batches.padded([probe.decoder for probe in probes], self.network.device)

@@ -2,8 +2,7 @@
 
 from datetime import datetime
 from functools import cached_property
-
-import torch
+from inspect import signature
 
 from brainlm.data.errors import InputError
 from brainlm.lm import batches
@@ -31,9 +30,12 @@ class Causal(Transformer, LeftToRight):
         self._require_causal()
 
     def _bos(self) -> list[int]:
+        """What the tokenizer itself puts first, which in XGLM is not its `bos_token`; or else that token."""
         tokenizer = self.tokenizer.pretrained
         stated: list = [tokenizer.bos_token_id, getattr(self.network.model.config, "bos_token_id", None)]
-        return [token for token in stated if token in tokenizer.all_special_ids][:1]
+        return (
+            self.tokenizer.frame[0] or [token for token in stated if token in tokenizer.all_special_ids][:1]
+        )
 
     def _chat_prefix(self) -> list[int]:
         tokenizer = self.tokenizer.pretrained
@@ -54,19 +56,17 @@ class Causal(Transformer, LeftToRight):
         last = self.source.n_layers
         layout = batches.padded([[5, 6, 7], [5, 8, 9]], self.network.device)
         first, second = self.network.layers([last], **layout.inputs)[last][::3].float()
-        if (first - second).norm() > self._tolerance * first.norm():
+        if not self.network.agree(first, second):
             raise InputError(
                 f"{self.source.location} sees later words, but is not a masked model of a known kind. "
                 "Choose another model."
             )
 
-    @property
-    def _tolerance(self) -> float:
-        return 1e-4 if self.network.dtype == torch.float32 else 2e-2
-
     def prefix_tree(self, layer: int, context: int) -> PrefixTree:
         windows = self.windows(context)
-        pooled = len(self.prefix) + windows.capacity <= self.tree_reach
+        # A model swallows a keyword that it does not know, and this one has been renamed before.
+        takes_cache = "cache" in signature(self.network.model.forward).parameters
+        pooled = takes_cache and len(self.prefix) + windows.capacity <= self.tree_reach
         memory = KeyValuePool(self.network) if pooled else Rereading(self.network)
         return PrefixTree(
             self.tokenizer, self.prefix, self.network, memory, windows, (layer, self.source.n_layers)
@@ -88,7 +88,7 @@ class Causal(Transformer, LeftToRight):
             together = network.layers([last], **tree.inputs)[last][tree.rows[1]]
         except (RuntimeError, ValueError, TypeError, IndexError):
             return 0
-        if ((together - alone).norm(dim=1) > self._tolerance * alone.norm(dim=1)).any():
+        if not network.agree(together, alone):
             return 0
         config = network.model.config.get_text_config()
         limits = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]

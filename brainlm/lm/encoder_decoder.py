@@ -32,14 +32,15 @@ class EncoderDecoder(Bidirectional):
 
     def guesses(self, left: list[int], word: list[int], right: list[int] | None) -> list[Probe]:
         gap = self.tokenizer.pretrained.mask_token_id if self._sentinel is None else self._sentinel
-        if gap is None:
+        start = getattr(self.network.model.config, "decoder_start_token_id", None)
+        if gap is None or start is None:
             raise InputError(
-                f"{self.source.location} has no token for a gap, so its decoder cannot read plain text. "
-                f"Use its encoder: layers 0 to {self.n_encoder_layers}."
+                f"{self.source.location} has no token for a gap or a start, so its decoder cannot read plain "
+                f"text. Use its encoder: layers 0 to {self.n_encoder_layers}."
             )
         # T5 writes just the gap, after its sentinel. BART writes the whole text again.
         lead = self.tokenizer.frame[0] + left if self._sentinel is None else [gap]
-        decoder = [self.network.model.config.decoder_start_token_id, *lead, *word]
+        decoder = [start, *lead, *word]
         read = range(len(decoder) - len(word), len(decoder))
         ids = self.framed([*left, gap, *(right or [])])
         return [Probe(ids, read, range(read.start - 1, read.stop - 1), decoder)]

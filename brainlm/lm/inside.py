@@ -13,7 +13,7 @@ from brainlm.lm import batches
 from brainlm.lm.family import BITS, Analysis, Words
 from brainlm.lm.left_to_right import BOUNDARY, OPENING, LeftToRight
 from brainlm.lm.loading import quiet
-from brainlm.lm.network import Network
+from brainlm.lm.network import Network, hooked
 from brainlm.lm.predictions import summarise
 
 # What architectures call the layer that mixes the heads' outputs.
@@ -128,13 +128,9 @@ class Inside:
         def keep(layer: int, mixer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
             outputs[layer] = inputs[0].float().cpu()
 
-        hooks = [mixers[layer - 1].register_forward_pre_hook(partial(keep, layer)) for layer in layers]
-        try:
-            with _plain_attention(network):
-                read = network.model.base_model(**layout.inputs, use_cache=False, output_attentions=True)
-        finally:
-            for hook in hooks:
-                hook.remove()
+        hooks = (mixers[layer - 1].register_forward_pre_hook(partial(keep, layer)) for layer in layers)
+        with hooked(hooks), _plain_attention(network):
+            read = network.model.base_model(**layout.inputs, use_cache=False, output_attentions=True)
         weights = torch.stack(read.attentions, dim=1).float().cpu().numpy()
         n_rows, _, n_heads, n_tokens, _ = weights.shape
         return weights, {
@@ -159,7 +155,7 @@ class Inside:
 @contextmanager
 def _plain_attention(network: Network) -> Iterator[None]:
     """The fast kernels never form the attention weights."""
-    usual = network.model.config._attn_implementation
+    usual = network.model.get_correct_attn_implementation(None)
     with quiet():
         network.model.set_attn_implementation("eager")
         try:

@@ -16,6 +16,8 @@ TRAINED_SETTINGS, TRAINED_WEIGHTS, TRAINED_FORMAT = "model.json", "weights.npz",
 
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".npz", ".txt", ".model", ".jinja"}
 _BIDIRECTIONAL = ("bert", "electra", "mpnet")
+# These number their positions from after the padding token, so they have two fewer than they state.
+_POSITIONS_AFTER_PADDING = ("roberta", "camembert", "mpnet", "data2vec-text", "xmod")
 _UNSTATED_CONTEXT = 2048
 _BASELINE_UNITS = {"onehot": 2000, "random": 300}
 
@@ -113,13 +115,10 @@ def find_transformer(name: str) -> Source:
     n_layers = _first(config, "num_hidden_layers", "n_layer", "n_layers", "num_layers", "encoder_layers")
     if n_layers is None:
         raise InputError(f"{name} is not a language model: its config.json gives no number of layers.")
-    max_context = _first(config, "max_position_embeddings", "n_positions", "max_seq_len") or _UNSTATED_CONTEXT
     family = _family(config)
     if family == "encoder-decoder":
         n_layers += _first(config, "num_decoder_layers", "decoder_layers") or n_layers
-    if config.get("model_type") in ("roberta", "xlm-roberta", "camembert", "mpnet"):
-        max_context -= 2  # Their positions are numbered from after the padding token.
-    return Source(family, location, folder, n_layers, max_context, commit)
+    return Source(family, location, folder, n_layers, _max_context(config), commit)
 
 
 def download_advice(name: str) -> str:
@@ -186,6 +185,16 @@ def _hash(path: Path) -> str:
 
 def _first(config: dict[str, Any], *keys: str) -> int | None:
     return next((config[key] for key in keys if isinstance(config.get(key), int) and config[key] > 0), None)
+
+
+def _max_context(config: dict[str, Any]) -> int:
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    if "long_factor" in rope:
+        # LongRoPE gives all positions of a longer window other frequencies: later words change earlier ones.
+        return _first(rope | config, "original_max_position_embeddings") or _UNSTATED_CONTEXT
+    stated = _first(config, "max_position_embeddings", "n_positions", "max_seq_len", "context_length")
+    offset = any(part in config.get("model_type", "") for part in _POSITIONS_AFTER_PADDING)
+    return stated - 2 * offset if stated else _UNSTATED_CONTEXT
 
 
 def _family(config: dict[str, Any]) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from brainlm.data.errors import InputError
 from brainlm.lm.family import Family, Words
 from brainlm.lm.loading import load, quiet
 from brainlm.lm.network import Network, find_blocks
@@ -23,18 +22,11 @@ class Transformer(Family):
 
     def __init__(self, source: Source, device: str | None, dtype: str) -> None:
         self.source = source
-        model, self.tokenizer, missing = load(source, self.kind, choose_device(device), getattr(torch, dtype))
-        if absent := sorted(name for name in missing if name.startswith(model.base_model_prefix + ".")):
-            raise InputError(
-                f"Model {source.location} lacks {len(absent)} of its weights, such as {absent[0]}. "
-                "Download or save it again."
-            )
-        headless = (
-            f"Model {source.location} was saved without its output head, so it gives activations but no "
-            "probabilities. Choose a model that predicts words."
+        model, self.tokenizer, has_head = load(
+            source, self.kind, choose_device(device), getattr(torch, dtype)
         )
         with quiet():
-            self.network = Network(model, self._blocks(model), headless if missing else None)
+            self.network = Network(model, self._blocks(model), source.location, has_head)
 
     def _blocks(self, model: Any) -> list[torch.nn.Module]:
         return find_blocks(model, self.source.n_layers, self.source.location)

@@ -64,6 +64,12 @@ def test_t5_matches_one_pass_for_each_word(tiny, whole_text):
         assert result["surprisal"][index] == pytest.approx(float(nats) / np.log(2), abs=1e-4)
 
 
+def test_a_model_that_mixes_tokens_by_convolution_gives_the_same_in_a_batch(tiny):
+    lm = tiny("convbert")
+    together = next(lm.analyse([WORDS, [*WORDS, "and"]], layers=[3], whole_text=True))["layer_3"]
+    np.testing.assert_allclose(together, lm.activations(WORDS, whole_text=True)[3], atol=1e-4)
+
+
 def test_the_whole_text_lets_later_words_count(tiny):
     first, second = (
         tiny("bert").activations(["the", word], [2], whole_text=True)[2] for word in ("cat", "dog")

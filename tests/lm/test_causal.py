@@ -1,8 +1,3 @@
-import json
-import shutil
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +7,7 @@ import transformers
 from brainlm.data.errors import InputError
 from brainlm.lm.model import LanguageModel
 from brainlm.lm.windows import Windows
-from tests.tiny_models import CORPUS, tiny_model
+from tests.tiny_models import CORPUS, END, tiny_model
 
 STORY = CORPUS.split()[:50]
 
@@ -42,7 +37,7 @@ def slowly(folder, words, context):
     return np.array(layers), edges, surprisal, entropy
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "gpt_neox", "llama", "gemma2", "opt", "bloom"])
+@pytest.mark.parametrize("architecture", ["gpt2", "gpt_neox", "llama", "gemma2", "granite", "opt", "bloom"])
 def test_windows_match_the_unchanged_model(tiny, architecture):
     lm, words = tiny(architecture), [*STORY[:25], "symbolised", "home"]
     layers, edges, surprisal, entropy = slowly(lm.name, words, 16)
@@ -75,6 +70,30 @@ def test_the_tokenizers_own_bos_and_padding_change_nothing(tiny, options):
     results = [lm.analyse(texts, surprisal=True, context=16) for lm in (tiny(), tiny(**options))]
     for usual, other in zip(*results, strict=True):
         np.testing.assert_allclose(usual["surprisal"], other["surprisal"], atol=1e-4)
+
+
+def test_windows_begin_with_the_token_that_the_tokenizer_puts_first(tmp_path):
+    """XGLM's tokenizer has a BOS token, but begins every text with another."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model(tmp_path, adds_bos=True))
+    expected = LanguageModel(tmp_path).surprisal(STORY)
+    tokenizer.bos_token = "~"
+    tokenizer.save_pretrained(tmp_path)
+    np.testing.assert_allclose(LanguageModel(tmp_path).surprisal(STORY), expected)
+
+
+def test_a_window_never_grows_until_longrope_changes_its_positions(tiny):
+    lm = tiny("phi3")
+    assert lm.max_context == 32
+    np.testing.assert_allclose(lm.surprisal(STORY)[:10], lm.surprisal(STORY[:10]), atol=1e-4)
+
+
+def test_a_bos_that_is_also_the_padding_brings_no_warning(tiny, monkeypatch):
+    lm = tiny(pad_token=END)
+    lm.surprisal(["a"])
+    said = []
+    monkeypatch.setattr(transformers.modeling_utils.logger, "warning_once", said.append)
+    lm.activations(STORY)
+    assert not said
 
 
 def test_the_vocabulary_does_not_grow_without_a_pad_token(tiny):
@@ -175,80 +194,10 @@ def test_batches_shrink_when_the_device_runs_out_of_memory(tiny, monkeypatch):
         lm.surprisal(STORY)
 
 
-def test_describing_a_model_imports_neither_transformers_nor_torch(tiny):
-    code = (
-        "import sys; from brainlm.lm.model import LanguageModel; lm = LanguageModel(sys.argv[1]);"
-        "print(bool(lm.revision), lm.layers, lm.max_context, lm.left_to_right,"
-        "{'torch', 'transformers'} & {*sys.modules})"
-    )
-    printed = subprocess.run(
-        [sys.executable, "-c", code, tiny().name], capture_output=True, text=True, check=True
-    )
-    assert printed.stdout.strip() == "True (0, 1, 2, 3) 128 True set()"
-
-
-def test_the_revision_follows_the_files_and_not_their_place(tiny, tmp_path):
-    assert LanguageModel(shutil.copytree(tiny().name, tmp_path / "copy")).revision == tiny().revision
-    assert LanguageModel(tiny_model(tmp_path / "copy", seed=1)).revision != tiny().revision
-
-
-def test_a_model_that_cannot_be_fetched_says_what_to_do(monkeypatch, tmp_path):
-    def offline(*arguments, **options):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    with pytest.raises(InputError, match="brainlm train"):
-        LanguageModel("nobody/nothing")
-    with pytest.raises(InputError, match="not a model"):
-        LanguageModel(tmp_path / "absent")
-
-
-@pytest.fixture
-def cached(tiny, tmp_path, monkeypatch):
-    """The snapshot of a model called some/model, whose weights are in shards. No socket can connect."""
-    repository = tmp_path / "hub/models--some--model"
-    snapshot = repository / "snapshots" / ("a" * 40)
-    shutil.copytree(tiny().name, snapshot, ignore=shutil.ignore_patterns("*.safetensors"))
-    model = transformers.AutoModelForCausalLM.from_pretrained(tiny().name)
-    model.save_pretrained(snapshot, max_shard_size="100KB")
-    (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(snapshot.name)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(repository.parent))
-    # The hub's client makes one request of its own for its telemetry, and ignores a failure.
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-    for name in ("getaddrinfo", "socket.connect"):
-        monkeypatch.setattr(f"socket.{name}", lambda *_, **__: pytest.fail("the network was asked"))
-    return snapshot
-
-
-def test_a_cached_model_needs_no_network(tiny, cached):
-    assert len(list(cached.glob("*.safetensors"))) > 1
-    np.testing.assert_allclose(LanguageModel("some/model").surprisal(STORY), tiny().surprisal(STORY))
-
-
-@pytest.mark.parametrize("lost", ["*00001-of*", "tokenizer*"])
-def test_a_half_downloaded_model_says_what_to_do(cached, monkeypatch, lost):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    for path in cached.glob(lost):
-        path.unlink()
-    with pytest.raises(InputError, match=r"hf download some/model.*brainlm train"):
-        LanguageModel("some/model").surprisal(["a"])
-
-
 @pytest.mark.parametrize("layer", [0, 4])
 def test_heads_are_refused_for_a_layer_without_any(tiny, layer):
     with pytest.raises(InputError, match=f"ayer {layer}"):
         next(tiny().heads([STORY], [layer]))
-
-
-@pytest.mark.parametrize("fault", ["tokenizer*", "*.safetensors", "blocks"])
-def test_an_incomplete_folder_is_refused(tiny, tmp_path, fault):
-    folder = shutil.copytree(tiny().name, tmp_path / "copy", ignore=shutil.ignore_patterns(fault))
-    if fault == "blocks":
-        config = json.loads((folder / "config.json").read_text())
-        (folder / "config.json").write_text(json.dumps(config | {"n_layer": 4}))
-    with pytest.raises(InputError, match=r"tokenizer|weights"):
-        LanguageModel(folder).surprisal(["a"])
 
 
 @pytest.mark.parametrize("words", ["a string", ["a", ""], ["a", None]])

@@ -45,6 +45,14 @@ def test_cached_equals_uncached_over_many_windows(tiny, architecture, layer, con
     assert_matches_plain_reading(tiny(architecture), layer, context, 20)
 
 
+def test_a_model_that_swallows_the_cache_is_still_read_rightly(tiny):
+    lm = LanguageModel(tiny().name)
+    model = lm._family.network.model
+    forward = model.forward
+    model.forward = lambda **inputs: forward(**inputs | {"cache": None})
+    assert_matches_plain_reading(lm, 2, 16, 10)
+
+
 def test_a_model_without_bos_can_be_searched(tiny):
     assert_matches_plain_reading(tiny(bos=False), 0, 12, 15)
 
