@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import joblib
@@ -21,6 +22,7 @@ Executor = Callable[[Sequence[Job]], Iterator[list[Failure]]]
 """Runs jobs, and yields each one's failures as it ends."""
 
 _TRIES = 3
+_POLL_SECONDS = 2.0
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 # Loading a model and drawing figures are not thread-safe, so a worker's threads all serve one job.
 _ONE_JOB = threading.Lock()
@@ -37,21 +39,22 @@ def executor(n_jobs: int, scheduler: str | None, slurm: SlurmSettings | None) ->
     from distributed import Client
 
     with ExitStack() as stack:
-        address, threads = scheduler, None
+        address, threads, cluster = scheduler, None, None
         if address is None and slurm is not None:
-            address, threads = stack.enter_context(_slurm_workers(slurm)), slurm.cores
+            cluster = stack.enter_context(_slurm_workers(slurm))
+            address, threads = cluster.scheduler_address, slurm.cores
         try:
-            client = stack.enter_context(Client(address, timeout=15))
+            client = stack.enter_context(Client(address, timeout=15, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {address} ({error}). Check --scheduler."
             ) from error
-        yield partial(_on_cluster, client, threads)
+        yield partial(_on_cluster, client, cluster, threads)
 
 
 @contextmanager
-def _slurm_workers(slurm: SlurmSettings) -> Iterator[str]:
-    """Submits the workers, and yields their scheduler's address."""
+def _slurm_workers(slurm: SlurmSettings) -> Iterator[Any]:
+    """Submits the workers, and yields their cluster."""
     from dask_jobqueue import SLURMCluster
     from distributed import Status
 
@@ -75,7 +78,7 @@ def _slurm_workers(slurm: SlurmSettings) -> Iterator[str]:
             for job in cluster.workers.values():
                 job.status = Status.failed  # Closing asserts this, but dask-jobqueue never sets it.
             raise InputError(f"sbatch started no worker. Check [slurm], or use --jobs. {error}") from error
-        yield cluster.scheduler_address
+        yield cluster
 
 
 def _numbered(number: int, job: Job) -> tuple[int, list[Failure]]:
@@ -114,16 +117,22 @@ def _on_worker(job: Job, cache: Path, threads: int | None) -> list[Failure]:
         return attempt(job)
 
 
-def _on_cluster(client: Any, threads: int | None, jobs: Sequence[Job]) -> Iterator[list[Failure]]:
-    """Dask itself moves the jobs of a lost worker to another."""
-    from distributed import as_completed
-
+def _on_cluster(
+    client: Any, cluster: Any, threads: int | None, jobs: Sequence[Job]
+) -> Iterator[list[Failure]]:
+    """Dask moves a lost worker's jobs to another, but does not replace the workers of our `cluster`."""
     # Bound by `partial`, so that Dask does not search a job's fields for tasks.
-    cache = cache_folder().absolute()
+    cache, ended = cache_folder().absolute(), SimpleQueue[Any]()
     futures = {client.submit(partial(_on_worker, job, cache, threads), pure=False): job for job in jobs}
-    for future in as_completed(futures):
-        job = futures.pop(future)
-        try:
-            yield future.result()
-        except Exception as error:
-            yield failures(job, error)
+    for future in futures:
+        future.add_done_callback(ended.put)
+    while futures and (cluster is None or cluster.workers or not ended.empty()):
+        with suppress(Empty):
+            job = futures.pop(future := ended.get(timeout=_POLL_SECONDS))
+            try:
+                failed = future.result()
+            except Exception as error:
+                failed = failures(job, error)
+            yield failed
+    for job in futures.values():
+        yield failures(job, RuntimeError("SLURM ended every worker, as at their walltime or memory limit."))

@@ -218,9 +218,11 @@ def test_dask_survives_a_killed_worker(study, template, tmp_path):
 
 def test_slurm_workers_are_started_through_sbatch(study, template, tmp_path, monkeypatch):
     """A stand-in for SLURM runs the job script on this machine."""
+    import dask
+
     script = tmp_path / "job.sh"
     scripts = {
-        "sbatch": f'cp "$1" {script}; setsid bash {script} >/dev/null 2>&1 & echo "Submitted $!"',
+        "sbatch": f'cp "$1" {script}; setsid bash {script} >/dev/null 2>&1 & echo $! | tee {tmp_path}/job.id',
         "scancel": "kill -- -$1",
     }
     for name, line in scripts.items():
@@ -233,6 +235,18 @@ def test_slurm_workers_are_started_through_sbatch(study, template, tmp_path, mon
     assert run_study(study, tmp_path / "out") == []
     assert all(part in script.read_text() for part in ("-p short", "--cpus-per-task=2", "--nthreads 1"))
     assert_same_tables(tmp_path / "out", template)
+
+    def end_the_worker():
+        wait_for(lambda: list(tmp_path.glob("cut/.brainlm/*.done")))
+        os.killpg(int((tmp_path / "job.id").read_text()), signal.SIGKILL)
+
+    killer = threading.Thread(target=end_the_worker)
+    killer.start()
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
+        lost = run_study(study, tmp_path / "cut")
+    killer.join()
+    assert lost and all("walltime" in failure.why for failure in lost)
+    assert len(lost) == len(to_do(study, tmp_path / "cut")) < 4
 
     (tmp_path / "sbatch").write_text("#!/bin/bash\necho invalid partition >&2; exit 1\n")
     with pytest.raises(InputError, match="invalid partition"):
@@ -273,6 +287,19 @@ def test_a_study_of_trials_gives_the_single_commands_tables(tiny_lm, tiny_folder
         (tmp_path / "test.tsv").read_text().replace(texts[-1], texts[-1].upper())
     )
     assert len(to_do(study, out)) == 2
+
+
+def test_a_fitted_decoder_of_trials_needs_only_bold(tiny_lm, tiny_folder, tmp_path):
+    texts = sentences(60)
+    table = write_trials(tmp_path, responses(tiny_lm, texts, 8), texts, 6)
+    options = "--layers", 1, "--beam", 2, "--embedder", "words"
+    assert brainlm("decode", table, "-m", tiny_folder, *options, "-o", tmp_path / "fit") == 0
+    (tmp_path / "new.tsv").write_text("bold\ntest.npy\n")
+    study = tmp_path / "study.toml"
+    study.write_text(f'models = ["{tiny_folder}"]\n[data]\npath = "new.tsv"\n[decode]\nfitted = "fit"\n')
+    assert run_study(study, tmp_path / "out") == []
+    [decoded] = tmp_path.glob("out/**/subject_test.tsv")
+    assert list(read_output(decoded).decoded) == list(read_output(tmp_path / "fit" / decoded.name).decoded)
 
 
 def test_every_path_is_relative_to_the_file(tmp_path):
