@@ -18,7 +18,7 @@ def runs(
     from brainlm.io.datasets import request_for_transcripts
     from brainlm.io.rows import folder_table
 
-    table = folder_table(folder, space)
+    table = folder_table(folder, space, lambda absent: say(f"Warning: {absent.why}"))
     with table_output(out) as write:
         write(table)
     if request := request_for_transcripts(table, folder):

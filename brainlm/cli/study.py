@@ -31,7 +31,7 @@ def run(
         print_table(list_jobs(read, out))
         return
     with progress_bars() as progress:
-        failures = run_study(read, out, jobs=jobs or 0, scheduler=scheduler, progress=progress)
+        failures = run_study(read, out, jobs=jobs or 0, scheduler=scheduler, progress=progress, say=say)
     for failure in failures:
         say(f"Failed: {failure.part}: {failure.why}")
     say(f"Report: {results_folder(read, out) / 'report.html'}")

@@ -41,7 +41,7 @@ class Run:
     censored : numbers of the volumes to leave out.
     regressors : the user's own predictors by name, each (n_volumes,).
     masked : whether the user's mask chose the targets. If not, a volume's mask is computed.
-    source : the BOLD file, for messages.
+    source : the BOLD file, and which of its arrays or repeats, for messages.
     files : every file that the run was read from, for checksums.
     notes : what the readers changed or inferred, as sentences for the report.
     localiser : (space.n_targets,) responses in a separate experiment, by which regions are narrowed.

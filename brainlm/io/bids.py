@@ -1,6 +1,7 @@
 """BIDS names and sidecars."""
 
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -16,34 +17,45 @@ def entities(path: Path) -> dict[str, str]:
     return dict(re.findall(r"(?:^|_)([a-zA-Z]+)-([a-zA-Z0-9+]+)", path.name))
 
 
-def applying(wanted: dict[str, str], folders: list[Path], pattern: str) -> list[Path]:
-    """The files in `folders` whose entities are all among `wanted`, the one that BIDS prefers last.
+class Folders:
+    """Finds the files that go with a run. Each folder is listed once, however many runs ask."""
 
-    `folders` lead from a dataset's top down to the run. A lower file wins, and then a more specific one.
-    """
+    def __init__(self) -> None:
+        self._found: dict[tuple[Path, str], list[tuple[Path, dict[str, str]]]] = {}
 
-    def same(key: str, value: str) -> bool:  # fMRIPrep may write run-1 for run-01.
-        return value == wanted.get(key) or (
-            key == "run" and value.lstrip("0") == wanted.get(key, "?").lstrip("0")
-        )
+    def applying(self, wanted: dict[str, str], folders: list[Path], ending: str) -> list[Path]:
+        """The files in `folders` whose entities are all among `wanted`, the one that BIDS prefers last.
 
-    return [
-        path
-        for folder in folders
-        for path in sorted(folder.glob(pattern), key=lambda path: (len(entities(path)), path))
-        if not path.name.startswith(".") and all(same(*entity) for entity in entities(path).items())
-    ]
+        `ending` is a pattern for the end of a name, which may also be all of it. `folders` lead from a
+        dataset's top down to the run. A lower file wins, and then a more specific one.
+        """
+        mine = _comparable(wanted).items()
+        return [path for each in folders for path, own in self._listed(each, ending) if own.items() <= mine]
+
+    def sidecars(self, bold: Path) -> list[Path]:
+        """The JSON files that describe a BOLD file: those that it inherits, then its own."""
+        own = bold.with_name(f"{sidecar_stem(bold)}.json").absolute()
+        folders = list(own.parents)[:_DEPTH]
+        roots = [depth for depth, each in enumerate(folders) if (each / "dataset_description.json").exists()]
+        inherited = []
+        if roots and "sub" in entities(bold):
+            inherited = self.applying(entities(bold), folders[roots[0] :: -1], "bold.json")
+        return list(dict.fromkeys([*inherited, *([own] if own.exists() or own.is_symlink() else [])]))
+
+    def _listed(self, folder: Path, ending: str) -> list[tuple[Path, dict[str, str]]]:
+        if (folder, ending) not in self._found:
+            named = [
+                (path, _comparable(entities(path)))
+                for path in sorted(folder.glob(f"*{ending}"))
+                if fnmatchcase(path.name, ending) or fnmatchcase(path.name, f"[!.]*-*_{ending}")
+            ]
+            self._found[folder, ending] = sorted(named, key=lambda each: len(each[1]))
+        return self._found[folder, ending]
 
 
-def sidecars(bold: Path) -> list[Path]:
-    """The JSON files that describe a BOLD file: those that it inherits, then its own."""
-    own = bold.with_name(f"{sidecar_stem(bold)}.json")
-    folders = list(bold.absolute().parents)[:_DEPTH]
-    roots = [depth for depth, folder in enumerate(folders) if (folder / "dataset_description.json").exists()]
-    inherited = []
-    if roots and "sub" in entities(bold):
-        inherited = applying(entities(bold), folders[roots[0] :: -1], "*_bold.json")
-    return list(dict.fromkeys([*inherited, *([own.absolute()] if own.exists() or own.is_symlink() else [])]))
+def _comparable(named: dict[str, str]) -> dict[str, str]:
+    """fMRIPrep may write run-1 for run-01."""
+    return {key: value.lstrip("0") if key == "run" else value for key, value in named.items()}
 
 
 def metadata(files: list[Path]) -> dict[str, Any]:

@@ -1,19 +1,22 @@
 """The runs table of a dataset folder: BIDS with derivatives, or the layout of LeBel et al. (2023)."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from brainlm.data.errors import InputError, unknown_choice
+from brainlm.data.run import Exclusion
 from brainlm.io.aligners import WORD_NAMES
-from brainlm.io.bids import applying, entities, metadata, sidecars
+from brainlm.io.bids import Folders, entities, metadata
 from brainlm.io.files import why_absent
 from brainlm.io.geometry import hemisphere
 from brainlm.io.recordings import count_repeats
 from brainlm.io.tables import find_column, read_table
+from brainlm.io.timing import lacks_start
 
 DEFAULT_SPACES = ("MNI152NLin2009cAsym", "MNI152NLin6Asym")
 # The authors' code samples features at 11 + 2i s of the audio for row i.
@@ -25,7 +28,17 @@ _OF_THE_IMAGE = ("space", "cohort", "res", "den", "desc")
 _ORDER = "subject run bold bold_right key repeat transcript tr start stimulus_onset split confounds mask"
 
 
-def runs_table(folder: str | Path, space: str | None = None) -> pd.DataFrame:
+OnAbsent = Callable[[Exclusion], None]
+"""Is told of each subject who has runs in other spaces of a BIDS folder that the chosen one lacks."""
+
+
+def warn_absent(absent: Exclusion) -> None:
+    warnings.warn(absent.why, stacklevel=2)
+
+
+def runs_table(
+    folder: str | Path, space: str | None = None, on_absent: OnAbsent = warn_absent
+) -> pd.DataFrame:
     """One row per run, with absolute paths. `transcript` is empty where the folder does not say which it is.
 
     `space` chooses among a BIDS derivative's outputs, such as ``fsaverage5`` or ``MNI152NLin6Asym_res-2``.
@@ -33,7 +46,7 @@ def runs_table(folder: str | Path, space: str | None = None) -> pd.DataFrame:
     folder = Path(folder).expanduser().absolute()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the top folder of a dataset.")
-    rows = _lebel(folder) or _bids(folder, space)
+    rows = _lebel(folder) or _bids(folder, space, on_absent)
     table = pd.DataFrame([{key: _cell(value) for key, value in row.items()} for row in rows]).fillna("")
     table = table[[name for name in _ORDER.split() if name in table]]
     table.index += 2  # As the lines of the printed table.
@@ -92,7 +105,7 @@ def _is_preprocessed(path: Path) -> bool:
     return bool({"desc", "space"} & set(entities(path))) and "echo" not in entities(path)
 
 
-def _bids(folder: Path, space: str | None) -> list[dict[str, Any]]:
+def _bids(folder: Path, space: str | None, on_absent: OnAbsent) -> list[dict[str, Any]]:
     roots = [folder, folder / "derivatives", *sorted(folder.glob("derivatives/*/"))]
     roots += sorted(folder.glob("derivatives/*/fmriprep/"))
     pipelines = {
@@ -111,49 +124,74 @@ def _bids(folder: Path, space: str | None) -> list[dict[str, Any]]:
     root = chosen[0]
     raw = [parent.parent for parent in (root, *root.parents[:2]) if parent.name == "derivatives"]
     raw += [root / "sourcedata" / "raw", root / "sourcedata", root]
-    files = _one_space(pipelines[root], space, root)
+    space, files = _one_space(pipelines[root], space, root)
+    for absent in _absent(pipelines[root], files, f"the space {space} of {root}"):
+        on_absent(absent)
     rights = {hemisphere(path)[1] for path in files if entities(path).get("hemi") == "L"} & set(files)
-    return [_bids_row(path, rights, root, raw) for path in files if path not in rights]
+    folders = Folders()
+    return [_bids_row(path, rights, root, raw, folders) for path in files if path not in rights]
 
 
-def _one_space(files: list[Path], space: str | None, root: Path) -> list[Path]:
+def _subject_and_run(path: Path) -> tuple[str, str]:
+    named = entities(path)
+    label = [f"{key}-{value}" for key, value in named.items() if key not in ("sub", "hemi", *_OF_THE_IMAGE)]
+    return named.get("sub", ""), "_".join(label)
+
+
+def _absent(files: list[Path], chosen: list[Path], where: str) -> list[Exclusion]:
+    """The subjects and runs among `files` that have no file among `chosen`."""
+    present = set(map(_subject_and_run, chosen))
+    subjects, lacking = {subject for subject, _ in present}, dict[str, list[str]]()
+    for subject, run in dict.fromkeys(map(_subject_and_run, files)):
+        if (subject, run) not in present:
+            lacking.setdefault(subject, []).append(run)
+    found = []
+    for subject, runs in lacking.items():
+        what = f"run {', '.join(runs)}" if subject in subjects else "the whole subject"
+        why = f"Subject {subject} lacks BOLD in {where}, so {what} was left out. --space chooses another."
+        found.append(Exclusion(subject, what, why))
+    return found
+
+
+def _one_space(files: list[Path], space: str | None, root: Path) -> tuple[str, list[Path]]:
+    """The name of the chosen space, and its files."""
     variants: dict[str, list[Path]] = {}
     for path in files:
         named = {"space": "native"} | entities(path)
         parts = [f"{key}-{named[key]}" for key in _OF_THE_IMAGE[1:] if named.get(key, "preproc") != "preproc"]
         variants.setdefault("_".join([named["space"], *parts]), []).append(path)
     if space is None and len(variants) == 1:
-        return files
+        return next(iter(variants.items()))
     for wanted in [space.removeprefix("space-").replace(":", "_")] if space else DEFAULT_SPACES:
         fitting = [name for name in variants if name.startswith(f"{wanted}_") and "_desc-" not in name]
         if wanted in variants or len(fitting) == 1:
-            return variants[wanted if wanted in variants else fitting[0]]
+            name = wanted if wanted in variants else fitting[0]
+            return name, variants[name]
     if space:
         raise unknown_choice(f"space of {root}:", space, variants)
     raise InputError(f"{root} has BOLD in several spaces. Choose one with --space: {', '.join(variants)}.")
 
 
-def _bids_row(bold: Path, rights: set[Path], root: Path, raw: list[Path]) -> dict[str, Any]:
-    named = entities(bold)
-    label = [f"{key}-{value}" for key, value in named.items() if key not in ("sub", "hemi", *_OF_THE_IMAGE)]
-    row: dict[str, Any] = {"subject": named.get("sub"), "run": "_".join(label), "bold": bold}
+def _bids_row(bold: Path, rights: set[Path], root: Path, raw: list[Path], folders: Folders) -> dict[str, Any]:
+    named, (subject, run) = entities(bold), _subject_and_run(bold)
+    row: dict[str, Any] = {"subject": subject, "run": run, "bold": bold}
     if named.get("hemi") == "L" and hemisphere(bold)[1] in rights:
         row["bold_right"] = hemisphere(bold)[1]
     within = bold.parent.relative_to(root)
     levels = [*reversed(within.parents), within]
-    found = (applying(named, [base / level for level in levels], "*_events.tsv") for base in raw)
+    found = (folders.applying(named, [base / level for level in levels], "events.tsv") for base in raw)
     # Inheritance holds within a dataset. Between the raw one and the derivative, the more specific file wins.
     events = sorted((own[-1] for own in found if own), key=lambda path: len(entities(path)))
     row["transcript"] = events[-1] if events and _has_words(events[-1]) else None
-    timing = metadata([path for path in sidecars(bold) if not why_absent(path)])
+    timing = metadata([path for path in folders.sidecars(bold) if not why_absent(path)])
     row["tr"] = timing.get("RepetitionTime")
-    if row["transcript"] and row["tr"]:
+    if row["transcript"] and row["tr"] and not lacks_start(timing):
         row["start"] = timing.get("StartTime", 0.0)
     else:
         row["stimulus_onset"] = None
-    confounds = applying(named | {"desc": "confounds"}, [bold.parent], "*_desc-confounds_*.tsv")
+    confounds = folders.applying(named | {"desc": "confounds"}, [bold.parent], "desc-confounds_*.tsv")
     row["confounds"] = confounds[-1] if confounds else None
-    masks = applying(named | {"desc": "brain"}, [bold.parent], "*_desc-brain_mask.nii*")
+    masks = folders.applying(named | {"desc": "brain"}, [bold.parent], "desc-brain_mask.nii*")
     same_space = [path for path in masks if entities(path).get("space") == named.get("space")]
     row["mask"] = same_space[-1] if same_space and bold.name.endswith(("_bold.nii", "_bold.nii.gz")) else None
     return row

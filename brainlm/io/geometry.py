@@ -25,10 +25,14 @@ def whole_space(kind: Any, shape: tuple[int, ...], **fields: Any) -> BrainSpace:
     return BrainSpace(kind, tuple(map(int, shape)), np.arange(np.prod(shape)), **fields)
 
 
+def space_code(image: Any) -> int:
+    """The code of the matrix that nibabel takes for a NIfTI image's affine; 0 if it has none."""
+    return int(image.header["sform_code"]) or int(image.header["qform_code"])
+
+
 def volume_space(image: Any) -> BrainSpace:
-    """The voxels of a nibabel image."""
-    code = int(image.header.get("sform_code", 0)) or int(image.header.get("qform_code", 0))
-    return whole_space("volume", image.shape[:3], affine=image.affine, geometry={"code": code})
+    """The voxels of a NIfTI image."""
+    return whole_space("volume", image.shape[:3], affine=image.affine, geometry={"code": space_code(image)})
 
 
 def surface_space(hemispheres: dict[str, int]) -> BrainSpace:

@@ -9,7 +9,7 @@ import numpy as np
 from brainlm.data.errors import InputError
 from brainlm.data.space import BrainSpace
 from brainlm.io.files import reading
-from brainlm.io.geometry import CORTEX, describe, gifti_side, hemisphere
+from brainlm.io.geometry import AFFINE_TOLERANCE, CORTEX, describe, gifti_side, hemisphere, space_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,7 @@ class BrainImage:
     surfaces : (n_vertices,) values by hemisphere.
     columns : (n_columns,) values, one for each column of a recording.
     names : what the file calls its labels.
+    oriented : false if the header gives no orientation, so that `affine` is nibabel's guess.
     """
 
     files: tuple[Path, ...]
@@ -30,6 +31,7 @@ class BrainImage:
     surfaces: dict[str, np.ndarray] = field(default_factory=dict)
     columns: np.ndarray | None = None
     names: dict[int, str] = field(default_factory=dict)
+    oriented: bool = True
 
     @property
     def values(self) -> np.ndarray:
@@ -43,6 +45,7 @@ class BrainImage:
         if self.columns is not None and space.shape == self.columns.shape:
             return self.columns[space.indices]
         if space.kind == "volume" and self.volume is not None:
+            self._require_orientation(space)
             return self._at_voxels(np.column_stack(np.unravel_index(space.indices, space.shape)), space)
         if space.kind == "surface" and self.surfaces:
             parts = [self._surface(side, n, space) for side, n in space.geometry["hemispheres"].items()]
@@ -64,6 +67,17 @@ class BrainImage:
         if space.kind != "volume" or self.affine is None or space.affine is None:
             return n_targets / n_places
         return n_targets * abs(np.linalg.det(np.linalg.solve(self.affine, space.affine))) / n_places
+
+    def _require_orientation(self, space: BrainSpace) -> None:
+        assert self.volume is not None and self.affine is not None and space.affine is not None
+        same_grid = self.volume.shape == space.shape and np.allclose(
+            self.affine, space.affine, atol=AFFINE_TOLERANCE
+        )
+        if not same_grid and not (self.oriented and space.geometry.get("code") != 0):
+            raise InputError(
+                f"{self.files[0]} cannot be laid over the BOLD: {'the BOLD' if self.oriented else 'it'} has "
+                "no orientation (its qform and sform codes are 0). Save it again with its affine."
+            )
 
     def _at_voxels(self, voxels: np.ndarray, space: BrainSpace) -> np.ndarray:
         from nibabel.affines import apply_affine
@@ -120,7 +134,9 @@ def from_volume(image: Any, path: Path) -> BrainImage:
         raise InputError(
             f"{path}: expected one 3-D image, but its shape is {values.shape}. Save a single map."
         )
-    return BrainImage((path,), values.reshape(values.shape[:3]), image.affine)
+    # Formats other than NIfTI have no such codes.
+    oriented = not hasattr(image.header, "get_sform") or bool(space_code(image))
+    return BrainImage((path,), values.reshape(values.shape[:3]), image.affine, oriented=oriented)
 
 
 def read_mask(path: Path) -> BrainImage:
@@ -169,12 +185,13 @@ def from_surfaces(parts: dict[str, tuple[np.ndarray, dict[int, str]]], files: tu
     surfaces: dict[str, np.ndarray] = {}
     names: dict[int, str] = {}
     shared = set.intersection(*(set(own.values()) for _, own in parts.values())) if len(parts) > 1 else set()
-    for side, (values, own) in sorted(parts.items()):
-        shift = max(names, default=0)
+    shift = 0
+    for side, (values, table) in sorted(parts.items()):
+        # Workbench gives even a statistical map a table, which names only 0.
+        own = {key: name for key, name in table.items() if key > 0}
         surfaces[side] = np.where(values > 0, values + shift, 0) if own else values
-        names |= {
-            key + shift: f"{side[0]}h.{name}" if name in shared else name for key, name in own.items() if key
-        }
+        names |= {key + shift: f"{side[0]}h.{name}" if name in shared else name for key, name in own.items()}
+        shift += int(np.nanmax([*own, np.nanmax(values)])) if own else 0
     return BrainImage(files, surfaces=surfaces, names=names)
 
 
@@ -183,13 +200,22 @@ def _read_surface(path: Path) -> tuple[str, np.ndarray, dict[int, str]]:
 
     with reading(path, "a surface map"):
         if path.suffix == ".annot":
-            # Rows of the colour table count from 0, and -1 is no region.
-            rows, _, names = nib.freesurfer.read_annot(path)
-            return (
-                hemisphere(path)[0] or "unknown",
-                rows + 1.0,
-                {i: n.decode() for i, n in enumerate(names, 1)},
-            )
+            return hemisphere(path)[0] or "unknown", *_read_annotation(path)
         image: Any = nib.load(path)
         values = _one_map(np.stack([array.data for array in image.darrays]), path)
-        return gifti_side(image, path) or "unknown", values, image.labeltable.get_labels_as_dict()
+        # nibabel gives a label without text no such attribute.
+        names = {each.key: each.label for each in image.labeltable.labels if getattr(each, "label", "")}
+        return gifti_side(image, path) or "unknown", values, names
+
+
+def _read_annotation(path: Path) -> tuple[np.ndarray, dict[int, str]]:
+    """Each vertex's row of the colour table, counted from 1 with 0 for no region, and the rows' names."""
+    from nibabel.freesurfer import read_annot
+
+    rows, colours, names = read_annot(path)
+    named = np.arange(len(colours))
+    if len(names) < len(colours):
+        # The table skips some numbers. nibabel leaves their rows black, but closes the gaps among the names.
+        named = np.flatnonzero(colours[:, -1])
+        named = named if len(named) == len(names) else np.append(0, named)
+    return rows + 1.0, {int(row) + 1: name.decode() for row, name in zip(named, names, strict=True)}

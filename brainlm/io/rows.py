@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from brainlm.data.errors import InputError, unknown_choice
+from brainlm.data.run import Exclusion
 from brainlm.io.cells import name_key
-from brainlm.io.datasets import request_for_transcripts, runs_table
+from brainlm.io.datasets import OnAbsent, request_for_transcripts, runs_table, warn_absent
 from brainlm.io.files import refuse
 from brainlm.io.recordings import sidecar_stem
 from brainlm.io.tables import MISSING, find_column, numbers, read_table, source
@@ -60,10 +61,14 @@ _ALIASES = {
 
 
 def read_run_rows(
-    data: str | Path | pd.DataFrame, subjects: Sequence[str] = (), space: str | None = None
+    data: str | Path | pd.DataFrame,
+    subjects: Sequence[str] = (),
+    space: str | None = None,
+    on_absent: OnAbsent = warn_absent,
 ) -> list[Row]:
     """The rows of `subjects` (by default all) in a runs table or a dataset folder."""
-    table, base, request = _table(data, space)
+    absent: list[Exclusion] = []
+    table, base, request = _table(data, space, absent.append)
     columns = _columns(table)
     if table.empty:
         raise InputError(f"{source(table)} lists no runs. Add one row per run.")
@@ -87,7 +92,13 @@ def read_run_rows(
         else:
             problems.append(f"{place}: `bold` is empty. Name the run's file, or remove the row.")
     refuse(problems)
-    rows = _of_subjects(_labelled(rows, source(table)), subjects)
+    wanted = _chosen_subjects(subjects, [row.subject for row in rows] + [each.subject for each in absent])
+    rows = [row for row in _labelled(rows, source(table)) if row.subject in wanted]
+    absent = [each for each in absent if each.subject in wanted]
+    if not rows:
+        refuse(each.why for each in absent)
+    for each in absent:
+        on_absent(each)
     if any(row.transcript for row in rows) and any(row.trials or row.events for row in rows):
         raise InputError(
             f"{source(table)} has both transcripts and trials, which need different models. Give each design "
@@ -98,10 +109,10 @@ def read_run_rows(
     return rows
 
 
-def folder_table(folder: Path, space: str | None = None) -> pd.DataFrame:
+def folder_table(folder: Path, space: str | None, on_absent: OnAbsent) -> pd.DataFrame:
     """A folder's runs table, with absolute paths: its own ``runs.tsv``, or one worked out."""
     if space or not folder.is_dir() or not _own_table(folder):
-        return runs_table(folder, space)
+        return runs_table(folder, space, on_absent)
     table = pd.DataFrame(vars(row) for row in read_run_rows(folder.absolute()))
     unused = [name for name in table if name != "transcript" and table[name].isna().all()]
     return table.drop(columns=unused).astype(str).fillna("")
@@ -116,7 +127,9 @@ def _own_table(data: str | Path) -> Path | None:
     return table if table.exists() and table.stat().st_size else None
 
 
-def _table(data: str | Path | pd.DataFrame, space: str | None) -> tuple[pd.DataFrame, Path, str | None]:
+def _table(
+    data: str | Path | pd.DataFrame, space: str | None, on_absent: OnAbsent
+) -> tuple[pd.DataFrame, Path, str | None]:
     """The table, the folder that its paths start from, any request for a folder's transcripts."""
     if isinstance(data, pd.DataFrame):
         return data.astype(str).fillna(""), Path(), None
@@ -126,7 +139,7 @@ def _table(data: str | Path | pd.DataFrame, space: str | None) -> tuple[pd.DataF
                 f"--space chooses among a BIDS folder's files, but {path} names its own. Leave it out."
             )
         return read_table(path, list(_TYPES)), path.parent, None
-    table = runs_table(data, space)
+    table = runs_table(data, space, on_absent)
     return table, Path(), request_for_transcripts(table, data)
 
 
@@ -177,14 +190,14 @@ def _labelled(rows: list[Row], table: str) -> list[Row]:
     return labelled
 
 
-def _of_subjects(rows: list[Row], subjects: Sequence[str]) -> list[Row]:
-    known = list(dict.fromkeys(row.subject for row in rows))
+def _chosen_subjects(subjects: Sequence[str], known: list[str]) -> set[str]:
+    """Those of `known` that are asked for, with or without ``sub-``; by default all."""
     wanted = set()
     for subject in [subjects] if isinstance(subjects, str) else subjects:
         spellings = [
             name for name in (subject, subject.removeprefix("sub-"), f"sub-{subject}") if name in known
         ]
         if not spellings:
-            raise unknown_choice("subject", subject, known)
+            raise unknown_choice("subject", subject, dict.fromkeys(known))
         wanted.add(spellings[0])
-    return [row for row in rows if not wanted or row.subject in wanted]
+    return wanted or set(known)

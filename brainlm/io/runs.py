@@ -15,6 +15,7 @@ from brainlm.data.space import BrainSpace
 from brainlm.data.trials import Trials
 from brainlm.io import bids, timing
 from brainlm.io.confounds import Strategy, read_confounds, read_regressors
+from brainlm.io.datasets import OnAbsent, warn_absent
 from brainlm.io.files import refuse, why_absent
 from brainlm.io.geometry import describe, require_same_geometry
 from brainlm.io.images import read_image, read_mask
@@ -63,6 +64,7 @@ def survey_runs(
     confound_strategy: Strategy = "auto",
     localiser: str | Path | None = None,
     trials: bool = False,
+    on_absent: OnAbsent = warn_absent,
 ) -> tuple[list[Run], dict[str, list[str]]]:
     """The runs that can be read, and the problems of the others by subject.
 
@@ -72,8 +74,9 @@ def survey_runs(
     confound_strategy : which columns of a confounds table to use; see `read_confounds`.
     localiser : the map for rows that name none; ``{subject}`` in it stands for each subject.
     trials : take a run that names no stimuli for responses to unknown trials, even if no other has trials.
+    on_absent : is told of the runs that a BIDS folder has only in other spaces. By default it warns.
     """
-    rows = read_run_rows(data, subjects, space)
+    rows = read_run_rows(data, subjects, space, on_absent)
     reader = _Reader(confound_strategy, trials or any(row.trials or row.events for row in rows))
     runs: list[Run] = []
     firsts: dict[str, Run] = {}
@@ -94,6 +97,7 @@ class _Reader:
         self.confound_strategy, self.trial_design = confound_strategy, trial_design
         self.problems: dict[str, list[str]] = {}
         self.transcript = cache(read_transcript)
+        self.folders = bids.Folders()
         self.shared: dict[tuple, Any] = {}
 
     def attempt(self, row: Row, read: Callable[..., T], *arguments: Any, **options: Any) -> T | None:
@@ -109,7 +113,7 @@ class _Reader:
         for path in row.paths:
             self.attempt(row, refuse, [why_absent(path)])
         responses = self.trial_design and not (row.events or row.transcript)
-        run = self.attempt(row, _bare_run, row, responses)
+        run = self.attempt(row, _bare_run, row, self.folders.sidecars(row.bold), responses)
         fields = self.attempt(row, self.words, row, run) or {}
         if run is None:
             return None
@@ -172,28 +176,31 @@ class _Reader:
         }
 
 
-def _bare_run(row: Row, responses: bool) -> Run:
+def _bare_run(row: Row, sidecars: list[Path], responses: bool) -> Run:
     """The run as its BOLD file, its sidecars and the row's own values describe it.
 
     The `responses` to trials have no timing, so their clock counts them from 1.
     """
     repeat = None if row.repeat is None else int(row.repeat)
     recording = open_recording(row.bold, right=row.bold_right, key=row.key, repeat=repeat)
-    sidecars = bids.sidecars(row.bold)
     metadata = bids.metadata(sidecars)
     tr, notes = (1.0, []) if responses else timing.repetition_time(row.tr, metadata, recording.tr, row.bold)
+    start, doubts = (
+        (1.0, []) if responses else timing.first_time(row.start, row.stimulus_onset, metadata, row.bold)
+    )
+    within = [f"{name} {value}" for name, value in (("key", row.key), ("repeat", repeat)) if value]
     return Run(
         row.run,
         Loader(recording.load, recording.space.indices),
         recording.space,
         recording.n_volumes,
         tr,
-        1.0 if responses else timing.first_time(row.start, row.stimulus_onset, metadata, row.bold),
+        start,
         subject=row.subject,
         split=row.split,
-        source=str(row.bold),
+        source=f"{row.bold} ({', '.join(within)})" if within else str(row.bold),
         files=tuple(map(str, (*row.paths, *sidecars))),
-        notes=(*recording.notes, *notes),
+        notes=(*recording.notes, *notes, *doubts),
     )
 
 

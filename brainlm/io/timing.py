@@ -39,18 +39,27 @@ def repetition_time(
     return float(tr), notes
 
 
+def lacks_start(sidecar: dict[str, Any]) -> bool:
+    """Whether the slices were moved to one time, often half a TR, and the sidecar does not say which."""
+    return sidecar.get("SliceTimingCorrected") is True and sidecar.get("StartTime") is None
+
+
 def first_time(
     start: float | None, stimulus_onset: float | None, sidecar: dict[str, Any], bold: Path
-) -> float:
-    """When the first volume was sampled, in seconds on the transcript's clock."""
+) -> tuple[float, list[str]]:
+    """When the first volume was sampled, in seconds on the transcript's clock; and a note on any doubt."""
     if start is not None and stimulus_onset is not None:
         raise InputError(f"{bold}: the runs table gives both `start` and `stimulus_onset`. Leave one empty.")
     if start is not None:
-        return start
+        return start, []
     sampled = sidecar.get("StartTime") or 0.0
     if not isinstance(sampled, int | float) or not np.isfinite(sampled):
         raise InputError(f"{bold}: the sidecar's StartTime is {sampled!r}. Write it as a number of seconds.")
-    return sampled - (stimulus_onset or 0.0)
+    note = (
+        "The sidecar says that slice timing was corrected, but has no StartTime, so 0 was used. If the "
+        "reference was the middle slice, the volumes lie half a TR later: give `start` in the runs table."
+    )
+    return sampled - (stimulus_onset or 0.0), [note] * lacks_start(sidecar)
 
 
 def words_in_scan(run: Run) -> float:

@@ -53,6 +53,11 @@ def read_events(path: Path, run: Run) -> tuple[Trials, Events]:
             f"its response lies outside the run ({first:g} s to {last:g} s). Give onsets in seconds, check "
             "`tr` and `stimulus_onset`, or remove the row.",
         ),
+        (
+            # The model would take it for an impulse, and make up for that with a far larger estimate.
+            shown & (durations == 0) & (durations[shown] > 0).any(),
+            "its duration is 0 or missing, unlike other trials'. Give all trials a duration, or none.",
+        ),
         (durations > last - first, "it lasts longer than the run. Give durations in seconds."),
         (repeated, "an earlier trial has the same onset, so their responses cannot be told apart. Keep one."),
     ):

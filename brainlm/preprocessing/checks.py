@@ -11,7 +11,6 @@ from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Exclusion, Run
 from brainlm.io.atlases import Atlas
-from brainlm.io.recordings import HDF5_SUFFIXES
 from brainlm.io.timing import words_in_scan
 from brainlm.preprocessing.lags import CLEAR_Z, LagCheck, check_group_lags, check_lags
 from brainlm.preprocessing.settings import PreprocessingSettings
@@ -87,8 +86,13 @@ def check_runs(
 def run_warnings(runs: Sequence[Run]) -> list[str]:
     """What looks odd in the runs' headers, though it does not stop an analysis."""
     warnings = []
+    with_confounds = {run.subject for run in runs if run.confounds is not None}
     for run in runs:
         who = f"Subject {run.subject}, run {run.name}"
+        if run.confounds is None and run.subject in with_confounds and not run.estimated:
+            warnings.append(
+                f"{who} has no confounds, though the subject's other runs do. Check for its table."
+            )
         if run.trials is not None:
             if not any(run.trials.texts):
                 warnings.append(f"{who} has no texts, so it can be decoded, but not fitted or scored.")
@@ -103,8 +107,7 @@ def run_warnings(runs: Sequence[Run]) -> list[str]:
                 f"{who}: {inside:.0%} of the words fall within the run, and they span {spoken:.0f} s of its "
                 f"{duration:g} s. Check `tr`, `start` and the transcript."
             )
-    # Arrays in one HDF5 file differ by their key, and those in memory have no file.
-    files = Counter(run.source for run in runs if run.files and not run.source.endswith(HDF5_SUFFIXES))
+    files = Counter(run.source for run in runs if run.files)  # Arrays in memory have no file.
     warnings += [f"{file} is listed as {n} runs. Remove the copies." for file, n in files.items() if n > 1]
     return warnings
 

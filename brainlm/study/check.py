@@ -6,6 +6,7 @@ from pathlib import Path
 
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
+from brainlm.data.run import Exclusion
 from brainlm.io.outputs import output_folder, write_table, write_text
 from brainlm.io.runs import survey_runs
 from brainlm.preprocessing.checks import DataCheck, check_runs
@@ -18,7 +19,8 @@ def run_check(
     data: DataSettings, out: Path | None = None, *, headers_only: bool = False, progress: Progress = silent
 ) -> DataCheck:
     """What `brainlm check` does. A file that cannot be read is a problem; the other runs are checked."""
-    runs, by_subject = survey_runs(data.data, data.subjects, **data.reading)
+    absent: list[Exclusion] = []
+    runs, by_subject = survey_runs(data.data, data.subjects, on_absent=absent.append, **data.reading)
     problems, atlas = [problem for own in by_subject.values() for problem in own], None
     try:
         atlas = data.read_atlas()
@@ -37,7 +39,11 @@ def run_check(
         else output_folder(out, "check", provenance([data], [], files, 0), ["timing.tsv", "lags.tsv"])
     ) as folder:
         check = check_runs(runs, data, atlas, headers_only=headers_only, progress=progress)
-        check = replace(check, problems=tuple(dict.fromkeys([*problems, *check.problems])))
+        check = replace(
+            check,
+            problems=tuple(dict.fromkeys([*problems, *check.problems])),
+            warnings=(*(each.why for each in absent), *check.warnings),
+        )
         if folder is not None:
             from brainlm.report.check import check_sections
             from brainlm.report.page import render_page

@@ -1,5 +1,6 @@
 """From DATA to cleaned subjects, one at a time."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -64,13 +65,14 @@ class NoSubjects(InputError):
 class Dataset:
     """The runs of DATA, checked but not yet loaded.
 
-    `left_out` gathers the subjects that proved empty, and `warnings` the doubts about timing.
+    `left_out` gathers the subjects that proved empty, and `warnings` the absent runs and doubts about timing.
     """
 
     def __init__(self, settings: DataSettings, progress: Progress = silent, trials: bool = False) -> None:
         self.settings, self.progress = settings, progress
+        self.absent: list[Exclusion] = []
         self.runs: Sequence[Run] = read_runs(
-            settings.data, settings.subjects, trials=trials, **settings.reading
+            settings.data, settings.subjects, trials=trials, on_absent=self.absent.append, **settings.reading
         )
         self.atlas = settings.read_atlas()
         self.left_out: list[Exclusion] = []
@@ -95,7 +97,7 @@ class Dataset:
     def subjects(self, spaces: Mapping[str, BrainSpace] | None = None) -> Iterator[Subject]:
         """Loads and cleans each usable subject when it is asked for, over a fitted model's `spaces` if
         given."""
-        self.left_out, self.warnings, self.lags = [], [], {}
+        self.left_out, self.warnings, self.lags = [], [*self.absent], {}
         for name in self.progress(self.names, "Subjects"):
             runs = [run for run in self.runs if run.subject == name]
             try:
@@ -135,5 +137,12 @@ def group_warnings(lags: Sequence[LagCheck]) -> list[Exclusion]:
 
 
 def load_subjects(data: Path | str, **settings: Any) -> list[Subject]:
-    """Reads and cleans the usable subjects of a runs table or folder, with the fields of `DataSettings`."""
-    return list(Dataset(DataSettings(data=Path(data), **settings)).subjects())
+    """Reads and cleans the usable subjects of a runs table or folder, with the fields of `DataSettings`.
+
+    It warns of subjects who are left out, and of doubts about timing.
+    """
+    dataset = Dataset(DataSettings(data=Path(data), **settings))
+    subjects = list(dataset.subjects())
+    for each in (*dataset.left_out, *dataset.warnings):
+        warnings.warn(each.why, stacklevel=2)
+    return subjects

@@ -10,7 +10,7 @@ from pathlib import Path
 import joblib
 
 from brainlm.data.errors import InputError
-from brainlm.data.run import Run
+from brainlm.data.run import Exclusion, Run
 from brainlm.decoding.metrics import SharedWords
 from brainlm.encoding.analysis import MAX_SHARED_TARGETS, require_subject_names
 from brainlm.encoding.settings import EncodingSettings
@@ -26,6 +26,7 @@ from brainlm.study.jobs import DecodeJob, EncodeJob, Failure, FeatureJob, Job, R
 from brainlm.study.ledger import Part
 from brainlm.study.model import ModelSettings
 from brainlm.study.provenance import versions
+from brainlm.study.saving import decodes_trials
 
 _RUNS_PER_FEATURE_JOB = 8
 _SUBJECTS_PER_JOB = 32
@@ -40,12 +41,14 @@ class Plan:
     parts : by analysis and model, each subject's part. Reading times have one, under the first model.
     features, jobs : what is left to do, in two rounds.
     failures : subjects whose files cannot be read.
+    absent : subjects and runs that a BIDS folder has only in other spaces.
     """
 
     parts: dict[tuple[Analysis, ModelSettings], list[Part]] = field(default_factory=dict)
     features: list[Job] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    absent: list[Exclusion] = field(default_factory=list)
 
 
 def model_folder(analysis: Analysis, model: ModelSettings) -> str:
@@ -67,7 +70,11 @@ class _Planner:
         def skip(subject: str, error: InputError) -> None:
             self.plan.failures.append(Failure.of(f"subject {subject}", error))
 
-        for run in read_runs(data.data, data.subjects, on_error=skip, **data.reading):
+        fitted = [each.settings[1].fitted for each in self.study.analyses if each.kind == "decode"]
+        options = data.reading | {"trials": any(map(decodes_trials, filter(None, fitted)))}
+        for run in read_runs(
+            data.data, data.subjects, on_error=skip, on_absent=self.plan.absent.append, **options
+        ):
             self.runs[run.subject].append(run)
         require_subject_names(self.runs)
         atlas = data.read_atlas()

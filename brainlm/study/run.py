@@ -1,5 +1,7 @@
 """A whole study: resumable, and on as many workers as there are."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -35,14 +37,18 @@ def run_study(
     jobs: int = 0,
     scheduler: str | None = None,
     progress: Progress = silent,
+    say: Callable[[str], None] = warnings.warn,
 ) -> list[Failure]:
     """Does what is not yet done, writes one report, and gives what failed.
 
     `jobs` is the number of workers on this machine, and `scheduler` the address of a Dask scheduler.
+    `say` is told of runs that a BIDS folder has only in other spaces.
     """
     study = study if isinstance(study, Study) else read_study(Path(study))
     out = results_folder(study, out)
     plan = plan_study(study, out)
+    for each in plan.absent:
+        say(each.why)
     failures = list(plan.failures)
     record = provenance(
         filter(None, [study.data]), [model.load() for model in study.models], [study.path], study.seed
@@ -62,6 +68,7 @@ def run_study(
         overview = render_section(
             "Study",
             "study.html",
+            absent=plan.absent,
             n_jobs=len(statuses),
             n_failed=len(failed_rows),
             table=table_html(failed_rows),

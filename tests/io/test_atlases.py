@@ -1,3 +1,5 @@
+import struct
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from sklearn.utils import Bunch
 
 from brainlm import InputError, read_atlas
 from brainlm.io.geometry import cifti_space, surface_space, volume_space, whole_space
+from brainlm.io.images import read_image
 from brainlm.preprocessing.regions import label_targets
 from tests.recordings import AFFINE, grayordinates, save_cifti, save_table, save_volume
 
@@ -97,6 +100,37 @@ def test_one_annot_file_brings_both_hemispheres(tmp_path, given):
     assert names_at(surface_space({"right": 3}), atlas) == ["rh.y", "rh.x", None]
     with pytest.raises(InputError, match="3 left vertices"):
         label_targets(surface_space({"left": 5}), atlas)
+
+
+@pytest.mark.parametrize("unknown", [(0, 0, 0), (25, 5, 25)])
+def test_a_colour_table_that_skips_numbers_keeps_its_names(tmp_path, unknown):
+    entries = {0: (b"unknown", unknown), 2: (b"x", (9, 0, 0)), 5: (b"y", (0, 9, 0))}
+    content = struct.pack(">7i", 3, 0, 9 << 8, 1, 9, 2, 0) + struct.pack(">4i2si", 1, -2, 6, 2, b"a", 3)
+    for number, (name, colour) in entries.items():
+        content += struct.pack(">2i8s4i", number, 8, name, *colour, 0)
+    (tmp_path / "lh.a.annot").write_bytes(content)
+    assert names_at(surface_space({"left": 3}), read_atlas(tmp_path / "lh.a.annot")) == ["y", "x", None]
+
+
+def save_labelled(path, values, names):
+    image = nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(np.float32(values))])
+    for key, name in names.items():
+        image.labeltable.labels.append(nib.gifti.GiftiLabel(key))
+        image.labeltable.labels[-1].label = name
+    image.to_filename(path)
+    return path
+
+
+def test_odd_gifti_label_tables_shift_no_name(tmp_path):
+    save_labelled(tmp_path / "lh.a.label.gii", [1, 2, 3], {0: "", 1: "a", 2: "b"})
+    path = save_labelled(tmp_path / "rh.a.label.gii", [1, 2, -1], {-1: "unknown", 1: "c", 2: "d"})
+    found = names_at(surface_space({"left": 3, "right": 3}), read_atlas(path))
+    assert found == ["a", "b", "3", "c", "d", None]
+
+
+def test_a_map_from_workbench_keeps_its_negative_values(tmp_path):
+    path = save_labelled(tmp_path / "lh.t.func.gii", [-2.5, 1, 0], {0: "???"})
+    assert read_image(path).values.tolist() == [-2.5, 1, 0]
 
 
 def test_cifti_labels_go_by_vertex_and_voxel(tmp_path):

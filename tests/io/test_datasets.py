@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 
-from brainlm import InputError, read_runs, read_transcript
+from brainlm import InputError, check_runs, read_runs, read_transcript
 from brainlm.io.datasets import runs_table
 from brainlm.io.runs import survey_runs
 from tests.commands import brainlm
@@ -64,6 +64,53 @@ def test_the_space_can_be_chosen(bids):
         path.unlink()
     with pytest.raises(InputError, match="Choose one with --space"):
         read_runs(bids)
+
+
+def test_a_sidecar_without_entities_applies_to_every_run(bids):
+    root = bids / "derivatives/fmriprep"
+    (root / "task-story_bold.json").rename(root / "bold.json")
+    (root / "old_bold.json").write_text('{"RepetitionTime": 3}')
+    assert [run.tr for run in read_runs(bids)] == [2, 2]
+
+
+def test_slice_timing_without_its_reference_is_noted(bids):
+    for path in bids.rglob("*run-2_*preproc_bold.json"):
+        path.write_text('{"SliceTimingCorrected": true}')
+    first, second = read_runs(bids)
+    assert first.start == 0 and ["half a TR" in " ".join(run.notes) for run in (first, second)] == [
+        True,
+        False,
+    ]
+
+
+def test_runs_and_subjects_that_the_space_lacks_are_named(bids, tiny_folder, tmp_path, capfd):
+    name = "sub-02/func/sub-02_task-story_space-T1w_desc-preproc_bold.nii.gz"
+    save_volume(bids / "derivatives/fmriprep" / name, noise(2, 2, 2, 100))
+    next(bids.rglob(f"*run-2_{MNI}_desc-preproc_bold.nii.gz")).unlink()
+    with pytest.warns(UserWarning) as caught:
+        assert len(read_runs(bids)) == 1
+    sentences = [str(each.message) for each in caught]
+    assert "run ses-a_task-story_run-2 was left out" in sentences[0]
+    assert "Subject 02 lacks BOLD in the space MNI152NLin2009cAsym_res-2" in sentences[1]
+    with pytest.raises(InputError, match="Subject 02 lacks BOLD"):
+        read_runs(bids, ["sub-02"])
+    study = tmp_path / "study.toml"
+    study.write_text(f'models = ["{tiny_folder}"]\n[data]\npath = "{bids}"\n[encode]\nlayers = [1]\n')
+    for command, *options in (
+        ("runs", bids),
+        ("check", bids),
+        ("encode", bids, "-m", tiny_folder, "--layers", 1),
+        ("run", study),
+    ):
+        assert brainlm(command, *options, "-o", tmp_path / command) == 0
+        shown = [capfd.readouterr().err, *map(Path.read_text, tmp_path.glob(f"{command}/report.html"))]
+        assert all(sentence in text for sentence in sentences for text in shown), command
+
+
+def test_a_run_without_its_confounds_is_doubted(bids):
+    next(bids.rglob("*run-2_desc-confounds*")).unlink()
+    (warning,) = check_runs(read_runs(bids), headers_only=True).warnings
+    assert "run-2 has no confounds" in warning
 
 
 def test_the_printed_table_reads_back(bids, capfd):

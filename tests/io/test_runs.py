@@ -221,6 +221,28 @@ def test_faulty_masks_are_refused(folder, values, shift, message):
         read_one(folder, bold="a.nii.gz", mask="mask.nii")
 
 
+@pytest.mark.parametrize("lost", ["mask", "bold"])
+def test_an_image_without_an_orientation_is_laid_only_over_its_own_grid(folder, lost):
+    values = {"mask": np.ones((2, 3, 4)), "bold": noise(2, 3, 4, 9)}
+    files = {name: save_volume(folder / f"{name}.nii", each, np.eye(4)) for name, each in values.items()}
+    save_volume(files[lost], values[lost], None)
+    with pytest.raises(InputError, match=f"{'it' if lost == 'mask' else 'the BOLD'} has no orientation"):
+        read_one(folder, **files)
+    for name, each in values.items():
+        save_volume(files[name], each, None)
+    assert read_one(folder, **files).space.n_targets == 24
+
+
+def test_events_with_and_without_a_duration_are_refused(folder):
+    events = {"onset": [10, 30, 50], "duration": [3, np.nan, 3], "text": ["a b", "c d", "e f"]}
+    with pytest.raises(InputError, match="line 3: its duration is 0 or missing"):
+        read_one(folder, bold="a.nii.gz", events=save_table(folder / "e.tsv", events))
+    run = read_one(
+        folder, bold="a.nii.gz", events=save_table(folder / "e.tsv", events | {"duration": np.nan})
+    )
+    assert run.events.durations.tolist() == [0, 0, 0]
+
+
 def test_surface_maps_go_out_by_hemisphere(tmp_path):
     save_surface(tmp_path / "a_hemi-L_bold.func.gii", noise(5, 4))
     save_surface(tmp_path / "a_hemi-R_bold.func.gii", noise(5, 3))

@@ -49,6 +49,19 @@ def test_noise_raises_no_alarm(n_runs, n_targets):
         assert check_runs([listening(first + n, 0, n_targets) for n in range(n_runs)]).problems == ()
 
 
+def test_repeats_in_one_array_are_not_taken_for_copies(tmp_path):
+    run = listening(0)
+    np.save(tmp_path / "a.npy", np.stack([run.load(), -run.load()]))
+    row = {"bold": "a.npy", "transcript": save_words(tmp_path / "a.tsv", run.transcript), "tr": 2}
+
+    def warnings(*repeats):
+        runs = read_runs(runs_table(tmp_path, *(row | {"repeat": repeat} for repeat in repeats)))
+        return check_runs(runs, headers_only=True).warnings
+
+    assert warnings(1, 2) == ()
+    assert "a.npy (repeat 2) is listed as 2 runs" in warnings(1, 2, 2)[0]
+
+
 def test_the_command_lists_every_problem_and_still_times_the_other_runs(tmp_path, capfd):
     run = listening(0)
     np.save(tmp_path / "a.npy", run.load())
