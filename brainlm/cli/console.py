@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from brainlm.data.progress import Progress
 
@@ -65,3 +65,11 @@ def progress_bars() -> Iterator[Progress]:
                 bars.remove_task(task)
 
         yield track
+
+
+@contextmanager
+def reporting(out: Path) -> Iterator[dict[str, Any]]:
+    """Yields `progress` and `say` for an analysis, and says where its report is once it has succeeded."""
+    with progress_bars() as progress:
+        yield {"progress": progress, "say": say}
+    say(f"Report: {out / 'report.html'}")

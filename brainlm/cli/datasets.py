@@ -1,7 +1,7 @@
 """`brainlm runs` and `brainlm check`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -10,7 +10,9 @@ from brainlm.cli.console import print_table, progress_bars, say, table_output
 
 
 def runs(
-    folder: Annotated[Path, Argument(help="A BIDS dataset with derivatives, or one in the LeBel layout.")],
+    folder: Annotated[
+        Path, Argument(metavar="FOLDER", help="A BIDS dataset with derivatives, or one in the LeBel layout.")
+    ],
     out: opt.OutFile = None,
     space: opt.Space = None,
 ) -> None:
@@ -25,37 +27,27 @@ def runs(
         say(request)
 
 
+@opt.including(opt.recordings)
 def check(
     data: opt.Data,
-    out: Annotated[Path | None, Option("-o", "--out", help="Folder for a report with the lag plot.")] = None,
+    out: Annotated[Path | None, opt.out_option("Folder for a report with the lag plot.", "DIR")] = None,
     headers_only: Annotated[
         bool, Option("--headers-only", help="Do not load the BOLD, which the lag check needs.")
     ] = False,
-    subjects: opt.Subjects = None,
-    space: opt.Space = None,
-    atlas: opt.Atlas = None,
-    labels: opt.Labels = None,
-    localiser: opt.Localiser = None,
-    top_fraction: opt.TopFraction = None,
-    region_means: opt.RegionMeans = False,
-    confound_strategy: opt.ConfoundStrategy = None,
-    detrend: opt.Detrend = True,
-    high_pass: opt.HighPass = None,
+    **given: Any,
 ) -> None:
     """List every problem of a data set and show each run's timing, without a language model."""
-    given = dict(locals())
     from brainlm.study.check import run_check
     from brainlm.study.data import DataSettings
 
+    recordings = opt.settings_from(DataSettings, given | {"data": data})
     with progress_bars() as progress:
-        result = run_check(
-            opt.settings_from(DataSettings, given), out, headers_only=headers_only, progress=progress
-        )
+        result = run_check(recordings, out, headers_only=headers_only, progress=progress)
     print_table(result.timing.round(3))
     for kind, sentences in (("Warning", result.warnings), ("Problem", result.problems)):
         for sentence in sentences:
             say(f"{kind}: {sentence}")
-    say(f"Runs: {len(result.timing)}. Problems: {len(result.problems)}. Warnings: {len(result.warnings)}.")
+    say(f"Runs: {result.n_runs}. Problems: {len(result.problems)}. Warnings: {len(result.warnings)}.")
     if out is not None:
         say(f"Report: {out / 'report.html'}")
     if result.problems:

@@ -1,23 +1,19 @@
 """`brainlm demo`."""
 
 from pathlib import Path
+from typing import Any
 
 from brainlm.cli import options as opt
-from brainlm.cli.console import progress_bars, say
+from brainlm.cli.console import reporting
 
 
+@opt.including(opt.running)
 def demo(
-    out: opt.OutFolder = Path("brainlm-demo"),
-    model: opt.Model = opt.DEFAULT_MODEL,
-    device: opt.Device = None,
-    dtype: opt.Dtype = "float32",
-    seed: opt.Seed = 0,
+    out: opt.OutFolder = Path("brainlm-demo"), model: opt.Model = opt.DEFAULT_MODEL, **given: Any
 ) -> None:
     """Run encoding, decoding and reading times on the bundled, simulated sample."""
-    given = dict(locals())
     from brainlm.study.demo import run_demo
-    from brainlm.study.model import ModelSettings
 
-    with progress_bars() as progress:
-        run_demo(opt.settings_from(ModelSettings, given), out, seed=seed, progress=progress, say=say)
-    say(f"Report: {out / 'report.html'}")
+    [source] = opt.models_from([model], given)
+    with reporting(out) as shown:
+        run_demo(source, out, seed=given["seed"], **shown)

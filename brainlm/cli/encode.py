@@ -1,55 +1,44 @@
-"""`brainlm encode`."""
+"""`brainlm encode` and `brainlm compare`."""
+
+from typing import Annotated, Any
 
 from brainlm.cli import options as opt
-from brainlm.cli.console import progress_bars, say
+from brainlm.cli.console import reporting
+
+_of_meaning = opt.panel("Interpretation")
 
 
-def encode(
-    data: opt.Data,
-    out: opt.OutFolder,
-    model: opt.Model = opt.DEFAULT_MODEL,
-    layers: opt.Layers = None,
-    context: opt.Context = None,
-    language: opt.Language = None,
-    device: opt.Device = None,
-    dtype: opt.Dtype = "float32",
-    subjects: opt.Subjects = None,
-    atlas: opt.Atlas = None,
-    labels: opt.Labels = None,
-    localiser: opt.Localiser = None,
-    top_fraction: opt.TopFraction = None,
-    region_means: opt.RegionMeans = False,
-    space: opt.Space = None,
-    confound_strategy: opt.ConfoundStrategy = None,
-    detrend: opt.Detrend = True,
-    high_pass: opt.HighPass = None,
-    features: opt.Features = None,
-    controls: opt.Controls = None,
-    pooling: opt.Pooling = None,
-    hrf: opt.Hrf = False,
-    delays: opt.Delays = None,
-    analyses: opt.Analyses = None,
-    predictor: opt.Predictor = None,
-    contexts: opt.Contexts = None,
-    distances: opt.Distances = None,
-    word_classes: opt.WordClasses = None,
-    seed: opt.Seed = 0,
+def _interpretation(
+    analyses: Annotated[
+        opt.Items, _of_meaning("Any of predictability,context,forecast,lens,heads,phrases.", metavar="LIST")
+    ] = None,
+    predictor: Annotated[
+        str | None, _of_meaning("What predictability gives the signed effect of (default surprisal).")
+    ] = None,
+    contexts: Annotated[
+        opt.Items, _of_meaning("Windows that context tries (default 2,4,8,16,32,96).", metavar="LIST")
+    ] = None,
+    distances: Annotated[
+        opt.Items, _of_meaning("Words ahead that forecast tries (default 1,2,4,8,16).", metavar="LIST")
+    ] = None,
 ) -> None:
-    """Score how well a language model predicts each voxel and region, beyond simple controls."""
-    given = dict(locals())
-    from brainlm.encoding.settings import EncodingSettings
-    from brainlm.study.data import DataSettings
-    from brainlm.study.encode import run_encode
-    from brainlm.study.model import ModelSettings
+    """The fields of `EncodingSettings` that ask what a score means."""
 
-    with progress_bars() as progress:
-        run_encode(
-            opt.settings_from(DataSettings, given),
-            opt.settings_from(ModelSettings, given),
-            opt.settings_from(EncodingSettings, given),
-            out,
-            seed=seed,
-            progress=progress,
-            say=say,
-        )
-    say(f"Report: {out / 'report.html'}")
+
+@opt.including(opt.recordings, opt.predictors, opt.design, opt.running, _interpretation)
+def encode(data: opt.Data, out: opt.OutFolder, model: opt.Model = opt.DEFAULT_MODEL, **given: Any) -> None:
+    """Score how well a language model predicts each voxel and region, beyond simple controls."""
+    from brainlm.study.encode import run_encode
+
+    recordings, [source], encoding = opt.fit_settings(data, [model], given)
+    with reporting(out) as shown:
+        run_encode(recordings, source, encoding, out, seed=given["seed"], **shown)
+
+
+@opt.including(opt.recordings, opt.predictors, opt.design, opt.running)
+def compare(data: opt.Data, out: opt.OutFolder, models: opt.Models = None, **given: Any) -> None:
+    """Compare language models on the same recordings and splits, with paired tests per region."""
+    from brainlm.study.compare import run_compare
+
+    with reporting(out) as shown:
+        run_compare(*opt.fit_settings(data, models or (), given), out, seed=given["seed"], **shown)

@@ -32,9 +32,15 @@ def lebel_components(
     out: opt.OutFolder = Path("lebel-components"),
     subjects: Annotated[
         list[str] | None,
-        Option("--subject", help="UTS01, UTS02 or UTS03; may be repeated. By default UTS01 and UTS03."),
+        Option(
+            "--subject",
+            metavar="<str>",
+            help="UTS01, UTS02 or UTS03; may be repeated (default UTS01 and UTS03).",
+        ),
     ] = None,
-    stories: Annotated[list[str] | None, Option("--story", help="Only this story; may be repeated.")] = None,
+    stories: Annotated[
+        list[str] | None, Option("--story", metavar="<str>", help="Only this story; may be repeated.")
+    ] = None,
     mirror: Mirror = None,
 ) -> None:
     """Story-listening fMRI as 200 components, about 100 stories (55 MB a subject; MIT and CC0)."""

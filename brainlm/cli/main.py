@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlm.cli import compare, datasets, decode, demo, encode, fetch, models, reading, simulate, study, text
+from brainlm.cli import datasets, decode, demo, encode, fetch, models, reading, simulate, study, text
 from brainlm.data.errors import InputError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(encode.encode)
 app.command()(decode.decode)
-app.command()(compare.compare)
+app.command()(encode.compare)
 app.command()(study.run)
 app.command()(datasets.runs)
 app.command()(datasets.check)

@@ -7,22 +7,22 @@ from typer import Argument, Option, Typer
 
 from brainlm.cli import options as opt
 from brainlm.cli.console import print_table, progress_bars, say, table_output
-from brainlm.cli.text import By, Lines, Position, Word, columns
+from brainlm.cli.text import Lines
 
 if TYPE_CHECKING:
     from brainlm.lm.model import LanguageModel
 
 probe = Typer(help="Check a language model itself.", no_args_is_help=True)
-Details = Annotated[Path | None, Option("-o", "--out", help="Also write a row for each pair to this file.")]
+Details = Annotated[Path | None, opt.out_option("Also write a row for each pair to this file.", "FILE")]
 
 
 def train(
     kind: Annotated[str, Argument(metavar="KIND", help="ngram, lstm or embeddings.")],
     texts: Annotated[list[Path], Argument(metavar="TEXT...", help="Plain texts, tables or transcripts.")],
     out: opt.OutFolder,
-    word: Word = None,
-    by: By = None,
-    position: Position = None,
+    word: opt.Word = None,
+    by: opt.By = None,
+    position: opt.Position = None,
     lines: Lines = False,
     held_out: Annotated[
         float | None, Option(help="Share of the words, at the end, kept for the perplexity (default 0.1).")
@@ -38,7 +38,7 @@ def train(
     seed: opt.Seed = 0,
 ) -> None:
     """Train a word-level model on your own texts, for use with -m."""
-    given = dict(locals(), by=columns(by))
+    given = dict(locals())
     from brainlm.io.texts import TextSettings
     from brainlm.lm.training import TrainingSettings
     from brainlm.study.training import run_train, training_table

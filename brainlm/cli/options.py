@@ -4,7 +4,8 @@ A command hands its parameters to `settings_from`, which gives each settings cla
 for. An option that is None or empty leaves the default of that class in force.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -12,146 +13,161 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from brainlm.data.settings import Settings
+    from brainlm.encoding.settings import EncodingSettings
+    from brainlm.study.data import DataSettings
+    from brainlm.study.model import ModelSettings
 
 S = TypeVar("S", bound="Settings")
+Command = Callable[..., None]
+Items = list[str] | None
 
 DEFAULT_MODEL = "openai-community/gpt2"
-_MODEL, _DATA, _DESIGN = "Language model", "Recordings", "Design"
 
-OutFolder = Annotated[Path, Option("-o", "--out", help="Folder for the results.")]
-OutFile = Annotated[Path | None, Option("-o", "--out", help="File to write; by default standard output.")]
-Seed = Annotated[int, Option(min=0, help="Seed of every random draw.")]
 
-Model = Annotated[
-    str,
-    Option("-m", "--model", help="Hugging Face name, local folder or trained model.", rich_help_panel=_MODEL),
-]
-Models = Annotated[
-    list[str] | None,
-    Option("-m", "--model", help="A language model; repeat it to compare several.", rich_help_panel=_MODEL),
-]
-Device = Annotated[
-    str | None,
-    Option(help="cpu, cuda, cuda:1, ...; by default CUDA where there is one.", rich_help_panel=_MODEL),
-]
-Dtype = Annotated[str, Option(help="float32 or bfloat16, for the language model.", rich_help_panel=_MODEL)]
-Context = Annotated[
-    int | None,
-    Option(
-        help="Window in tokens; by default 96 for activations and the model's longest for surprisal.",
-        rich_help_panel=_MODEL,
-    ),
-]
-Layers = Annotated[
-    str | None,
-    Option(help="Layers, such as 0,6,8; 0 is the embedding layer. By default all.", rich_help_panel=_MODEL),
-]
-Language = Annotated[
-    str | None,
-    Option(help="Language of the text, for word frequencies (default en).", rich_help_panel=_MODEL),
-]
+def panel(title: str) -> Callable[..., Any]:
+    """Makes the options that --help shows under `title`, each from its help and any names of its own."""
+
+    def option(help: str, *names: str, metavar: str | None = None) -> Any:
+        return Option(*names, help=help, metavar=metavar, rich_help_panel=title)
+
+    return option
+
+
+of_model, of_text = panel("Language model"), panel("Text")
+_of_data, _of_design = panel("Recordings"), panel("Design")
+
+
+def out_option(help: str, metavar: str) -> Any:
+    return Option("-o", "--out", help=help, metavar=metavar)
+
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A runs table or a dataset folder.")]
-Subjects = Annotated[
-    list[str] | None, Option("--subject", help="Only this subject; may be repeated.", rich_help_panel=_DATA)
-]
-Atlas = Annotated[
-    str | None,
-    Option(help="Label image, folder of masks, or a name such as schaefer-200.", rich_help_panel=_DATA),
-]
-Labels = Annotated[
-    Path | None, Option(help="Table of the atlas's regions: columns index and name.", rich_help_panel=_DATA)
-]
-Space = Annotated[
-    str | None, Option(help="Output space of a BIDS folder, such as fsaverage5.", rich_help_panel=_DATA)
-]
-ConfoundStrategy = Annotated[
-    str | None,
-    Option(
-        help="simple (the default for fMRIPrep's tables), scrubbing, compcor, motion, all or none.",
-        rich_help_panel=_DATA,
+OutFolder = Annotated[Path, out_option("Folder for the results.", "DIR")]
+OutFile = Annotated[Path | None, out_option("File to write (default: standard output).", "FILE")]
+Seed = Annotated[int, Option(min=0, help="Seed of every random draw.")]
+
+Model = Annotated[str, of_model("Hugging Face name, local folder or trained model.", "-m", "--model")]
+Models = Annotated[
+    Items,
+    of_model(
+        "Hugging Face name, local folder or trained model; may be repeated.", "-m", "--model", metavar="<str>"
     ),
 ]
-Localiser = Annotated[
-    str | None,
-    Option(
-        help="Map from another experiment that narrows each region; {subject} stands for each subject.",
-        rich_help_panel=_DATA,
-    ),
+Device = Annotated[str | None, of_model("cpu, cuda, cuda:1, ... (default: CUDA where there is one).")]
+Dtype = Annotated[str, of_model("float32 or bfloat16, for the language model.")]
+Context = Annotated[
+    int | None, of_model("Window in tokens (default 96 for activations, the model's longest for surprisal).")
 ]
-TopFraction = Annotated[
-    float | None,
-    Option(help="Share of each region that the localiser selects (default 0.1).", rich_help_panel=_DATA),
+Layers = Annotated[Items, of_model("Such as 0,6,8; 0 is the embedding layer (default all).", metavar="LIST")]
+Language = Annotated[str | None, of_model("Of the text, for word frequencies and the tagger (default en).")]
+
+Word = Annotated[str | None, of_text("Column of the words (default: found by name).", metavar="COL")]
+By = Annotated[
+    Items,
+    of_text("Columns that separate texts, such as item,condition (default: found by name).", metavar="LIST"),
 ]
-RegionMeans = Annotated[
-    bool, Option("--region-means", help="Fit each region's mean, not each voxel.", rich_help_panel=_DATA)
+Position = Annotated[
+    str | None, of_text("Column of each word's place in its text (default: found by name).", metavar="COL")
 ]
-Detrend = Annotated[bool, Option(help="Remove each run's linear trend.", rich_help_panel=_DATA)]
-HighPass = Annotated[
-    float | None,
-    Option(
-        help="Remove drift slower than this, in Hz (default 1/128, but 0 for decode, which keeps it).",
-        rich_help_panel=_DATA,
-    ),
+LeadingSpace = Annotated[bool, of_text("Put a space before each text's first word.", "--leading-space")]
+BoundaryCorrection = Annotated[
+    bool, of_text("Count the probability that a word ends towards that word, not the next.")
 ]
 
-Features = Annotated[
-    str | None,
-    Option(
-        help="Features, such as activations,surprisal, or columns of your own (default activations).",
-        rich_help_panel=_DESIGN,
-    ),
-]
-Controls = Annotated[
-    str | None,
-    Option(help="More controls, beside word rate, length and frequency.", rich_help_panel=_DESIGN),
-]
-Pooling = Annotated[
-    str | None,
-    Option(
-        help="For trials: last or mean over a text's words (default: chosen on training data).",
-        rich_help_panel=_DESIGN,
-    ),
-]
-Hrf = Annotated[
-    bool, Option("--hrf", help="Use the canonical HRF in place of delays.", rich_help_panel=_DESIGN)
-]
-Delays = Annotated[
-    str | None, Option(help="Delays in seconds (default about 2,4,6,8).", rich_help_panel=_DESIGN)
-]
-
-_MEANING = "Interpretation"
-Analyses = Annotated[
-    str | None,
-    Option(help="Any of predictability,context,forecast,lens,heads,phrases.", rich_help_panel=_MEANING),
-]
-Predictor = Annotated[
-    str | None,
-    Option(
-        help="What predictability gives the signed effect of (default surprisal).", rich_help_panel=_MEANING
-    ),
-]
-Contexts = Annotated[
-    str | None, Option(help="Windows that context tries (default 2,4,8,16,32,96).", rich_help_panel=_MEANING)
-]
-Distances = Annotated[
-    str | None, Option(help="Words ahead that forecast tries (default 1,2,4,8,16).", rich_help_panel=_MEANING)
-]
-WordClasses = Annotated[
-    str | None,
-    Option(
-        help="Column of parts of speech for syntax and semantics; by default a tagger's.",
-        rich_help_panel=_MEANING,
-    ),
-]
+Space = Annotated[str | None, _of_data("Output space of a BIDS folder, such as fsaverage5.")]
 
 
-def split_list(given: str | Sequence[str] | None) -> list[str] | None:
+def including(*groups: Command) -> Callable[[Command], Command]:
+    """Gives a command the parameters of `groups` as options too. It receives them as its ``**`` argument."""
+
+    def decorate(command: Command) -> Command:
+        parameters = [
+            each.replace(kind=Parameter.KEYWORD_ONLY)
+            for function in (command, *groups)
+            for each in signature(function).parameters.values()
+            if each.kind is not Parameter.VAR_KEYWORD
+        ]
+        vars(command)["__signature__"] = Signature(parameters)
+        return command
+
+    return decorate
+
+
+def running(device: Device = None, dtype: Dtype = "float32", seed: Seed = 0) -> None:
+    """Where and how the work runs."""
+
+
+def recordings(
+    subjects: Annotated[
+        Items, _of_data("Only this subject; may be repeated.", "--subject", metavar="<str>")
+    ] = None,
+    space: Space = None,
+    atlas: Annotated[
+        str | None, _of_data("Label image, folder of masks, or a name such as schaefer-200.")
+    ] = None,
+    labels: Annotated[
+        Path | None, _of_data("Table of the atlas's regions: columns index and name.", metavar="FILE")
+    ] = None,
+    localiser: Annotated[
+        str | None,
+        _of_data(
+            "Map from another experiment that narrows each region; {subject} stands for each subject.",
+            metavar="FILE",
+        ),
+    ] = None,
+    top_fraction: Annotated[
+        float | None, _of_data("Share of each region that the localiser selects (default 0.1).")
+    ] = None,
+    region_means: Annotated[
+        bool, _of_data("Fit each region's mean, not each voxel.", "--region-means")
+    ] = False,
+    confound_strategy: Annotated[
+        str | None,
+        _of_data("simple, scrubbing, compcor, motion, all or none (default simple for fMRIPrep, else all)."),
+    ] = None,
+    detrend: Annotated[bool, _of_data("Remove each run's linear trend.")] = True,
+    high_pass: Annotated[
+        float | None, _of_data("Remove drift slower than this, in Hz (default 1/128, but 0 for decode).")
+    ] = None,
+) -> None:
+    """The fields of `DataSettings`."""
+
+
+def design(
+    layers: Layers = None,
+    context: Context = None,
+    language: Language = None,
+    pooling: Annotated[
+        str | None,
+        _of_design("For trials: last or mean over a text's words (default: chosen on training data)."),
+    ] = None,
+    hrf: Annotated[bool, _of_design("Use the canonical HRF in place of delays.", "--hrf")] = False,
+    delays: Annotated[Items, _of_design("In seconds (default about 2,4,6,8).", metavar="LIST")] = None,
+) -> None:
+    """The fields of `EncodingSettings` that every fit has."""
+
+
+def predictors(
+    features: Annotated[
+        Items,
+        _of_design(
+            "Such as activations,surprisal, or columns of your own (default activations).", metavar="LIST"
+        ),
+    ] = None,
+    controls: Annotated[
+        Items, _of_design("More controls, beside word rate, length and frequency.", metavar="LIST")
+    ] = None,
+    word_classes: Annotated[
+        str | None,
+        _of_design("Parts of speech for syntax and semantics (default: a tagger's).", metavar="COL"),
+    ] = None,
+) -> None:
+    """The fields of `EncodingSettings` that choose what is fitted."""
+
+
+def split_list(given: Sequence[str] | None) -> list[str]:
     """The items of an option that may be repeated and may hold commas."""
-    if given is None:
-        return None
-    text = given if isinstance(given, str) else ",".join(given)
-    return [item.strip() for item in text.split(",") if item.strip()]
+    return [item.strip() for item in ",".join(given or ()).split(",") if item.strip()]
 
 
 def settings_from(kind: type[S], parameters: Mapping[str, Any]) -> S:
@@ -168,3 +184,21 @@ def settings_from(kind: type[S], parameters: Mapping[str, Any]) -> S:
         return kind(**given)
     except BadSetting as error:
         raise BadSetting(f"--{error.name.replace('_', '-')}", error.value, error.cause) from error
+
+
+def models_from(names: Sequence[str], parameters: Mapping[str, Any]) -> list["ModelSettings"]:
+    """The settings of each named model."""
+    from brainlm.study.model import ModelSettings
+
+    return [settings_from(ModelSettings, {**parameters, "model": name}) for name in names]
+
+
+def fit_settings(
+    data: Path, names: Sequence[str], parameters: Mapping[str, Any]
+) -> tuple["DataSettings", list["ModelSettings"], "EncodingSettings"]:
+    """The settings of a command that fits the named models to DATA."""
+    from brainlm.encoding.settings import EncodingSettings
+    from brainlm.study.data import DataSettings
+
+    recorded = settings_from(DataSettings, {**parameters, "data": data})
+    return recorded, models_from(names, parameters), settings_from(EncodingSettings, parameters)

@@ -1,7 +1,7 @@
 """`brainlm simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,18 +13,7 @@ from brainlm.data.errors import InputError
 SOURCE_MODEL = "EleutherAI/pythia-70m"
 
 
-def simulate(
-    texts: Annotated[
-        list[Path] | None,
-        Argument(help="Two or more plain texts, the last for testing. By default the sample's stories."),
-    ] = None,
-    out: opt.OutFolder = Path("brainlm-simulated"),
-    pictures: Annotated[
-        bool, Option("--pictures", help="Simulate responses to captioned pictures, in place of stories.")
-    ] = False,
-    model: opt.Model = SOURCE_MODEL,
-    device: opt.Device = None,
-    dtype: opt.Dtype = "float32",
+def _simulation(
     n_subjects: Annotated[int | None, Option(help="Number of subjects (default 2).")] = None,
     repeats: Annotated[int | None, Option(help="Presentations of the test story (default 2).")] = None,
     tr: Annotated[float | None, Option(help="Seconds between volumes (default 2).")] = None,
@@ -33,23 +22,40 @@ def simulate(
         float | None,
         Option(help="Share of a responsive voxel's variance that words explain (default 0.5); 0 is noise."),
     ] = None,
-    seed: opt.Seed = 0,
+) -> None:
+    """The fields of `SimulationSettings`."""
+
+
+@opt.including(_simulation, opt.running)
+def simulate(
+    texts: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="TEXT", help="Two or more plain texts, the last for testing (default: the sample's)."
+        ),
+    ] = None,
+    out: opt.OutFolder = Path("brainlm-simulated"),
+    pictures: Annotated[
+        bool, Option("--pictures", help="Simulate responses to captioned pictures, in place of stories.")
+    ] = False,
+    model: opt.Model = SOURCE_MODEL,
+    **given: Any,
 ) -> None:
     """Simulate story-listening fMRI whose regions follow known layers, surprisal, word rate or nothing."""
-    given = dict(locals())
     from brainlm.simulation.settings import SimulationSettings
-    from brainlm.study.model import ModelSettings
-    from brainlm.study.pictures import run_simulate_pictures
-    from brainlm.study.simulate import run_simulate
 
-    source, settings = opt.settings_from(ModelSettings, given), opt.settings_from(SimulationSettings, given)
-    if pictures and (texts or tr or voxel_size):
+    [source], settings = opt.models_from([model], given), opt.settings_from(SimulationSettings, given)
+    if pictures and (texts or given["tr"] or given["voxel_size"]):
         raise InputError(
             "--pictures makes its own captions and responses. Drop the texts, --tr and --voxel-size."
         )
-    with progress_bars() as progress:
-        if pictures:
-            run_simulate_pictures(source, settings, out)
-        else:
+    if pictures:
+        from brainlm.study.pictures import run_simulate_pictures
+
+        run_simulate_pictures(source, settings, out)
+    else:
+        from brainlm.study.simulate import run_simulate
+
+        with progress_bars() as progress:
             run_simulate(source, settings, out, texts or (), progress)
     say(f"Simulated runs: {out / 'runs.tsv'}. What was planted: {out / 'truth.json'}")

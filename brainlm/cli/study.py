@@ -12,7 +12,7 @@ from brainlm.cli.console import print_table, progress_bars, say
 def run(
     study: Annotated[Path, Argument(metavar="STUDY.toml", help="The study's data, models and analyses.")],
     out: Annotated[
-        Path | None, Option("-o", "--out", help="Folder for the results (default STUDY-results).")
+        Path | None, opt.out_option("Folder for the results (default STUDY-results).", "DIR")
     ] = None,
     jobs: Annotated[int | None, Option(min=1, help="Workers on this machine, which share its cores.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
@@ -20,7 +20,7 @@ def run(
         bool, Option("--dry-run", help="List the jobs and what is done; run nothing.")
     ] = False,
     device: opt.Device = None,
-    dtype: Annotated[str | None, Option(help="float32 or bfloat16, in place of the file's.")] = None,
+    dtype: Annotated[str | None, opt.of_model("float32 or bfloat16, in place of the file's.")] = None,
 ) -> None:
     """Run a whole study. Run it again to resume, or to redo only what has changed."""
     from brainlm.study.file import read_study

@@ -35,13 +35,17 @@ class DataCheck:
         first and last volumes kept; `peak_lag` is that of the word-rate response, where there is a clear one.
     lags : the word-rate response: `subject`, `run` (empty for all of a subject's runs), `lag` and `z`.
     exclusions : what cleaning leaves out, and what the readers changed.
+    n_runs : how many were checked, with those of trials, which have no timing.
+    headers_only : whether the BOLD was left unread.
     """
 
     problems: tuple[str, ...]
     warnings: tuple[str, ...]
     timing: pd.DataFrame
     lags: pd.DataFrame
-    exclusions: tuple[Exclusion, ...] = ()
+    exclusions: tuple[Exclusion, ...]
+    n_runs: int
+    headers_only: bool
 
 
 def check_runs(
@@ -79,7 +83,13 @@ def check_runs(
         else pd.DataFrame(columns=["subject", "run", "lag", "z"])
     )
     return DataCheck(
-        tuple(dict.fromkeys(problems)), tuple(warnings), _timing(runs, lags), lags, tuple(exclusions)
+        tuple(dict.fromkeys(problems)),
+        tuple(warnings),
+        _timing(runs, lags),
+        lags,
+        tuple(exclusions),
+        len(runs),
+        headers_only,
     )
 
 
