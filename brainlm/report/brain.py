@@ -16,6 +16,7 @@ from markupsafe import Markup
 from brainlm.data.space import BrainSpace, Regions
 from brainlm.encoding.results import SubjectResult
 from brainlm.report.anatomy import Backdrop, backdrops, cortex, lacks_mesh
+from brainlm.report.encoding_figures import short_name
 from brainlm.report.page import PAGE_INCHES, PALETTE, figure_html, new_figure, render
 
 if TYPE_CHECKING:
@@ -146,6 +147,7 @@ def brain_figures(maps: Sequence[BrainMap], scale: Scale, what: str, *, simulate
 def _figure(rows: Sequence[tuple[str, Backdrop, np.ndarray]], scale: Scale) -> "Figure":
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
+    from matplotlib.patches import Patch
 
     on_surface = rows[0][1].affine is None
     figure = new_figure(PAGE_INCHES, 0.95 + (1.75 if on_surface else 2.0) * len(rows))
@@ -156,6 +158,12 @@ def _figure(rows: Sequence[tuple[str, Backdrop, np.ndarray]], scale: Scale) -> "
         axes.set_ylabel(label[:24], fontsize=9)
         axes.tick_params(length=0, labelsize=8)
         axes.spines[:].set_visible(False)
+    if scale.categories:
+        # Under a colour bar, the names of several models would run into each other.
+        keys = [Patch(color=scale.colours()(number)) for number in range(len(scale.categories))]
+        names = map(short_name, scale.categories)
+        figure.legend(keys, names, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+        return figure
     mappable = ScalarMappable(Normalize(scale.low, scale.high), scale.colours())
     bar = figure.colorbar(
         mappable,
@@ -168,8 +176,6 @@ def _figure(rows: Sequence[tuple[str, Backdrop, np.ndarray]], scale: Scale) -> "
     bar.set_label(scale.label, size=9)
     bar.ax.tick_params(labelsize=8)
     bar.ax.spines[:].set_visible(False)
-    if scale.categories:
-        bar.set_ticks(range(len(scale.categories)), labels=scale.categories)
     return figure
 
 

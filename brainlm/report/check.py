@@ -26,7 +26,7 @@ _HEADERS = {
     "n_words": "Words",
     "first_word": "First word",
     "last_word": "Last word",
-    "words_in_scan": "In the run",
+    "words_in_scan": "Words in the run",
     "peak_lag": "Peak lag",
 }
 _FORMATS = dict.fromkeys(("start", "end", "first_word", "last_word"), ".1f")
@@ -35,14 +35,24 @@ _FORMATS |= {"tr": "g", "words_in_scan": ".0%", "peak_lag": "g"}
 
 def check_sections(check: DataCheck, simulated: bool = False) -> list[Section]:
     """The problems, the response by lag, each run's timing, and what cleaning leaves out."""
-    sections = [render_section("Problems", "check_problems.html", check=check, n_runs=len(check.timing))]
+    sections = [render_section("Problems", "check_problems.html", check=check)]
     if len(check.lags):
-        figure = figure_html(_lag_figure(check.lags), "Word-rate response by lag", simulated=simulated)
+        caption = "Subjects: the size of the response over all targets, of either sign."
+        if (check.lags["run"] != "").any():
+            caption += (
+                " Runs: a row whose red stripe lies outside the dashed lines may be shifted on its own."
+            )
+        figure = figure_html(
+            _lag_figure(check.lags), "Word-rate response by lag", caption, simulated=simulated
+        )
         sections.append(
             render_section("Response to words", "check_lags.html", figure=figure, usual=USUAL_RANGE)
         )
     if len(check.timing):
-        caption = "Times are seconds on the transcript's clock."
+        caption = (
+            "Times are seconds on the transcript's clock, so a first volume at -6 means that the scan began "
+            "6 s before it. The peak lag is n/a where a run has no clear peak."
+        )
         table = table_html(check.timing, caption, headers=_HEADERS, formats=_FORMATS)
         sections.append(Section("Timing", table))
     return sections + ([exclusions_section(check.exclusions)] if check.exclusions else [])
@@ -57,7 +67,7 @@ def _lag_figure(lags: pd.DataFrame) -> "Figure":
     few = pooled["subject"].nunique() <= len(PALETTE) - 2
     for number, (subject, curve) in enumerate(pooled.groupby("subject", sort=False)):
         if subject == "group":
-            axes.plot(curve["lag"], curve["z"], color="black", linewidth=2, label="all subjects")
+            axes.plot(curve["lag"], curve["z"], color="black", linewidth=2, label=" all subjects")
         elif few:
             axes.plot(curve["lag"], curve["z"], color=PALETTE[number], label=f" {subject}")
         else:
@@ -73,6 +83,8 @@ def _lag_figure(lags: pd.DataFrame) -> "Figure":
         image = axes.imshow(
             z, "RdBu_r", aspect="auto", interpolation="nearest", vmin=-limit, vmax=limit, extent=extent
         )
+        for edge in USUAL_RANGE:
+            axes.axvline(edge, color="black", linestyle="--", linewidth=0.8)
         figure.colorbar(image, label="Match to the other runs (z)")
         axes.set(xlabel="Lag (s)", title="Runs")
         if len(z) <= MOST_LABELLED_RUNS:

@@ -1,9 +1,9 @@
 """The sections of a report on decoded language."""
 
-from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from brainlm.decoding.decoder import Decoded
@@ -16,6 +16,8 @@ from brainlm.report.page import GREY, PALETTE, Section, figure_html, new_figure,
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from brainlm.decoding.trial_results import TrialDecodingResult
+
 METRICS = {
     "identification": "Identification",
     "similarity_gain": "Similarity gain",
@@ -25,14 +27,7 @@ METRICS = {
     "wer": "Word error rate",
 }
 MAX_RUNS = 24
-_HEADERS = {
-    "metric": "Metric",
-    "value": "Decoded",
-    "prior_mean": "Prior alone",
-    "shift_mean": "Shifted in time",
-    "z": "z",
-    "p": "p",
-}
+_NULLS = {"prior_mean": "Prior alone", "shift_mean": "Shifted in time"}
 
 
 def decoding_sections(result: DecodingResult, *, simulated: bool = False) -> list[Section]:
@@ -58,13 +53,10 @@ def decoding_sections(result: DecodingResult, *, simulated: bool = False) -> lis
         identification=identified["value"].mean(),
         table=table,
     )
-    methods = render_section(
-        "Methods",
+    closing = closing_sections(
+        result,
         "decoding_methods.html",
-        result=result,
-        settings=result.subjects[0].settings,
         simulated=simulated,
-        version=version("brainlm"),
         scored=len(scores),
         window=WINDOW_SECONDS,
         step=WINDOW_STEP,
@@ -74,7 +66,28 @@ def decoding_sections(result: DecodingResult, *, simulated: bool = False) -> lis
         _run(each.subject, decoded, each.evaluations.get(decoded.run), simulated)
         for each, decoded in runs[:MAX_RUNS]
     ]
-    return [summary, *shown, exclusions_section(result.exclusions), methods]
+    return [summary, *shown, *closing]
+
+
+def closing_sections(
+    result: "DecodingResult | TrialDecodingResult", methods: str, **context: Any
+) -> list[Section]:
+    """What was left out, and the template `methods` filled in."""
+    paragraph = render_section(
+        "Methods", methods, result=result, settings=result.subjects[0].settings, **context
+    )
+    return [exclusions_section(result.exclusions), paragraph]
+
+
+def scores_table(
+    scores: pd.DataFrame, metrics: dict[str, str], nulls: dict[str, str], caption: str
+) -> Markup:
+    """A row for each of `metrics` that was scored, beside the columns of its `nulls`. Both map to labels."""
+    headers = {"metric": "Metric", "value": "Decoded", **nulls, "z": "z", "p": "p"}
+    rows = (
+        scores.set_index("metric").filter(list(metrics), axis=0).rename(metrics).reset_index(names="metric")
+    )
+    return table_html(rows[list(headers)], caption, headers=headers, formats={"z": ".1f"})
 
 
 def _run(subject: str, decoded: Decoded, evaluation: Evaluation | None, simulated: bool) -> Section:
@@ -89,9 +102,8 @@ def _run(subject: str, decoded: Decoded, evaluation: Evaluation | None, simulate
         rows.append((start, list(zip(own["word"], own["confidence"], strict=True)), " ".join(heard)))
     table, figures = Markup(), Markup()
     if evaluation:
-        scores = evaluation.scores.set_index("metric").loc[list(METRICS)].rename(METRICS).reset_index()
         caption = "z and p are against the null that is harder to beat. A lower word error rate is better."
-        table = table_html(scores[list(_HEADERS)], caption, headers=_HEADERS, formats={"z": ".1f"})
+        table = scores_table(evaluation.scores, METRICS, _NULLS, caption)
         caption = (
             "Left: the similarity of each decoded window to each true one, less the row's mean; a bright "
             "diagonal means that the text follows the story. Right: each window's identification against "

@@ -23,6 +23,11 @@ def short_name(name: str) -> str:
     return name if len(name) <= 40 else f"{name[:19]}…{name[-20:]}"
 
 
+def legend_beside(axes: "Axes", handles: list, names: list[str]) -> None:
+    labels = list(map(short_name, names))
+    axes.legend(handles, labels, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+
+
 def _legend_above(axes: "Axes") -> None:
     axes.legend(frameon=False, fontsize=9, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
 
@@ -40,7 +45,9 @@ def score_histograms(scores: pd.DataFrame, significant: np.ndarray, targets: str
     edges = np.histogram_bin_edges(gains, n_bins)
     for values, colour, label in ((gains, _PALE, "All"), (gains[significant], _BLUE, "q < .05")):
         right.stairs(np.histogram(values, edges)[0], edges, fill=True, color=colour, label=label)
-    right.set(xlabel="Gain in r", yscale="log", ylim=(0.7, len(gains)))
+    right.set(
+        xlabel="Gain in r", ylabel=f"{targets.capitalize()} (log scale)", yscale="log", ylim=(0.7, len(gains))
+    )
     right.yaxis.set_major_formatter("{x:,.0f}")
     right.minorticks_off()
     for axes in (left, right):
@@ -90,8 +97,7 @@ def layer_curves(curves: pd.DataFrame) -> "Figure":
     ]
     axes.set(xlabel="Layer (0 is the embedding layer)", ylabel="Gain in r over the controls")
     axes.locator_params("x", integer=True, nbins=16)
-    names = list(map(short_name, curves.index))
-    axes.legend(lines, names, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+    legend_beside(axes, lines, list(curves.index))
     return figure
 
 

@@ -6,17 +6,11 @@ import numpy as np
 import pandas as pd
 
 from brainlm.encoding.findings import FDR
-from brainlm.report.encoding_figures import short_name
+from brainlm.report.encoding_figures import legend_beside, short_name
 from brainlm.report.page import PALETTE, new_figure
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-def _legend_beside(axes: "Axes", handles: list, names: list[str]) -> None:
-    labels = list(map(short_name, names))
-    axes.legend(handles, labels, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def partition_bars(table: pd.DataFrame, regions: list[str]) -> "Figure":
@@ -37,7 +31,7 @@ def partition_bars(table: pd.DataFrame, regions: list[str]) -> "Figure":
         keys += panels[1].plot([], [], "s", color=colour)
     panels[0].set_yticks(range(len(regions)), map(short_name, regions), fontsize=9)
     panels[0].set(ylim=(len(regions) - 0.4, -0.6))
-    _legend_beside(panels[1], keys, features)
+    legend_beside(panels[1], keys, features)
     return figure
 
 
@@ -63,7 +57,7 @@ def level_curves(table: pd.DataFrame, regions: list[str], level: str, labels: tu
     axes.set_xticks(x[::step], [f"{each:g}" for each in levels[::step]])
     axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.axhline(0, color="black", linewidth=0.6)
-    _legend_beside(axes, lines, regions)
+    legend_beside(axes, lines, regions)
     return figure
 
 

@@ -1,7 +1,6 @@
 """The methods paragraph of an encoding analysis, from its settings and results."""
 
 from collections.abc import Iterable
-from importlib.metadata import version
 
 from brainlm.encoding.parts import N_STRETCHES
 from brainlm.encoding.problem import ALPHAS
@@ -38,7 +37,6 @@ def methods_section(result: EncodingResult, preprocessing: str = "", simulated: 
         pooling=pooling,
         estimated=any(each.estimated for each in subjects),
         simulated=simulated,
-        version=version("brainlm"),
         settings=settings,
         n_subjects=len(subjects),
         runs=_span(each.n_runs for each in subjects),

@@ -6,6 +6,7 @@ import numbers
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -66,6 +67,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(number=number, stated=stated, count=count)
+_TEMPLATES.globals["version"] = version("brainlm")
 
 
 def render(template: str, /, **context: Any) -> Markup:

@@ -15,13 +15,12 @@ PASSAGE_WORDS = 180
 # The surprisal at which a word of the passage has its full colour.
 DARKEST_BITS = 20
 _HEADERS = {
-    "low": "95% from",
-    "high": "to",
+    "low": "95% low",
+    "high": "95% high",
     "se": "SE",
     "se_model": "unadjusted SE",
     "log_estimate": "log estimate",
     "log_se": "log SE",
-    "bits_per_word": "bits per word",
     "pearson_r": "r",
     "delta_loglik": "held-out gain",
     "p_gain": "p",
@@ -31,9 +30,14 @@ _HEADERS = {
     "p_vs_first": "p",
     "n": "rows",
 }
+_EFFECTS = (
+    "Milliseconds per unit: a bit of surprisal, a letter of length, a tenfold rise in frequency. lag1 is the "
+    "word before, and lag2 the one before that. The intercept is the time of an average word. SE allows for "
+    "the likeness of neighbouring words; the unadjusted SE is what R's lm or lmer would give."
+)
 _FORMATS = dict.fromkeys(["estimate", "se", "low", "high", "se_model", "t"], ".2f")
 _FORMATS |= dict.fromkeys(["delta_loglik", "vs_linear", "vs_first", "log_estimate", "log_se"], ".4f")
-_FORMATS |= {"df": ".0f", "perplexity": ",.1f", "bits_per_word": ".2f", "value": ".4g"}
+_FORMATS |= {"df": ".0f", "perplexity": ",.1f", "value": ".3f"}
 
 
 def reading_sections(result: ReadingResult, *, simulated: bool = False) -> list[Section]:
@@ -47,8 +51,11 @@ def reading_sections(result: ReadingResult, *, simulated: bool = False) -> list[
             "Surprisal and reading time",
             "reading_effect.html",
             figure=_effect_figure(result, simulated),
-            effects=_table(result.effects, "Milliseconds per unit of each predictor; surprisal is in bits."),
-            random=_table(result.random_effects, f"Random effects, in {'log ' * result.settings.log}ms."),
+            effects=_table(result.effects, _EFFECTS),
+            random=_table(
+                result.random_effects,
+                f"Random effects. SDs are in {'log ' * result.settings.log}ms, the slope's per bit.",
+            ),
             **shared,
         ),
         render_section(
@@ -57,7 +64,8 @@ def reading_sections(result: ReadingResult, *, simulated: bool = False) -> list[
             figure=_linking_figure(result, simulated),
             table=_table(
                 result.linking.drop(columns=["vs_linear_low", "vs_linear_high", "chosen"]),
-                f"Held-out log-likelihood in nats per {unit}, over the baseline and over linear.",
+                f"Held-out log-likelihood in nats per {unit}, over the baseline and over linear. The "
+                "favoured function is in bold. Power 2 is surprisal squared, and the spline is a free curve.",
                 bold=result.linking["chosen"].tolist(),
             ),
             beaten=result.linking.query("vs_linear_high < 0")["function"].tolist(),
@@ -67,7 +75,8 @@ def reading_sections(result: ReadingResult, *, simulated: bool = False) -> list[
     if len(result.models) > 1:
         columns = ["model", "perplexity", "pearson_r", "delta_loglik", "p_gain", "vs_first", "p_vs_first"]
         caption = (
-            f"Perplexity is per word, whatever the tokenizer. Gains are nats per {unit}, on the same rows."
+            f"Gains are nats per {unit}, on the same rows. Perplexity is per word, whatever the tokenizer, "
+            "but flatters a word-level model, to which all unknown words are one."
         )
         sections.append(Section("Sources of surprisal", _table(result.models[columns], caption)))
     return [
@@ -76,9 +85,9 @@ def reading_sections(result: ReadingResult, *, simulated: bool = False) -> list[
             "Surprisal, word by word", "reading_passage.html", words=_passage(result), top=DARKEST_BITS
         ),
         render_section(
-            "Reading times: data and method",
+            "Data and methods",
             "reading_method.html",
-            exclusions=_table(result.exclusions, "Rows left out, each under the first rule that applies."),
+            exclusions=_table(result.exclusions, "Each row is counted under the first rule that applies."),
             **shared,
         ),
     ]

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import PurePath
 
 import pandas as pd
@@ -10,24 +9,17 @@ import pandas as pd
 from brainlm.decoding.trial_evaluation import N_PERMUTATIONS
 from brainlm.decoding.trial_results import SubjectTrials, TrialDecodingResult
 from brainlm.report.decoding import METRICS as TEXT_METRICS
-from brainlm.report.exclusions import exclusions_section
-from brainlm.report.page import Section, render_section, table_html
+from brainlm.report.decoding import closing_sections, scores_table
+from brainlm.report.page import Section, render_section
 
 METRICS = {
-    "top1": "Ranking: top-1 accuracy",
-    "top5": "Ranking: top-5 accuracy",
-    "rank": "Ranking: mean rank",
-    "pairwise": "Ranking: pairwise accuracy",
+    "top1": "Ranking: True text first",
+    "top5": "Ranking: Among the first five",
+    "rank": "Ranking: Mean rank",
+    "pairwise": "Ranking: Pairwise accuracy",
 } | {metric: f"Description: {name}" for metric, name in TEXT_METRICS.items()}
 MAX_SUBJECTS, MAX_TRIALS = 12, 100
-_HEADERS = {
-    "metric": "Metric",
-    "value": "Decoded",
-    "chance": "Chance",
-    "null_mean": "Shuffled",
-    "z": "z",
-    "p": "p",
-}
+_NULLS = {"chance": "Chance", "null_mean": "Shuffled"}
 
 
 def trial_sections(
@@ -49,21 +41,19 @@ def trial_sections(
         n_shown=min(len(result.subjects), MAX_SUBJECTS),
         pairwise=pairwise,
         identified=identified,
+        by_words=result.embedder == "words",
         described=described,
     )
-    methods = render_section(
-        "Methods",
+    closing = closing_sections(
+        result,
         "trials_methods.html",
-        result=result,
-        settings=result.subjects[0].settings,
         simulated=simulated,
-        version=version("brainlm"),
         described=described,
         scored=len(overall),
         n_permutations=N_PERMUTATIONS,
     )
     shown = [_subject(each, picture) for each in result.subjects[:MAX_SUBJECTS] if each.tables]
-    return [summary, *shown, exclusions_section(result.exclusions), methods]
+    return [summary, *shown, *closing]
 
 
 def _overall(subject: SubjectTrials) -> pd.DataFrame:
@@ -76,16 +66,21 @@ def _subject(subject: SubjectTrials, picture: Callable[[str], bytes | None]) -> 
     if len(subject.scores):
         scores = _overall(subject)
         caption = (
-            f"Among {scores['n_candidates'].iloc[0]:,} candidates. Shuffled is the mean when responses are "
-            "dealt to stimuli at random, keeping groups together. A lower rank or word error rate is better."
+            f"The candidates are the {scores['n_candidates'].iloc[0]:,} scored stimuli. Shuffled is the mean "
+            f"when responses are dealt to stimuli at random, {N_PERMUTATIONS:,} times, so p is at least "
+            f"{1 / (N_PERMUTATIONS + 1):.0e}. A lower rank or word error rate is better."
         )
-        scores = scores.assign(metric=scores["metric"].map(METRICS))[list(_HEADERS)]
-        table = table_html(scores, caption, headers=_HEADERS, formats={"z": ".1f"})
+        table = scores_table(scores, METRICS, _NULLS, caption)
     trials = pd.concat([each.assign(run=run) for run, each in subject.tables.items()])
     rows = trials.head(MAX_TRIALS).astype(object).fillna("").to_dict("records")
     for row in rows:
         jpeg = picture(row["image"]) if row.get("image") else None
         row |= {"jpeg": jpeg and base64.b64encode(jpeg).decode(), "name": PurePath(row.get("image", "")).name}
     return render_section(
-        subject.subject, "trials_subject.html", table=table, rows=rows, n_trials=len(trials), has=set(trials)
+        f"Subject {subject.subject}",
+        "trials_subject.html",
+        table=table,
+        rows=rows,
+        n_trials=len(trials),
+        has=set(trials),
     )
