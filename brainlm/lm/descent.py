@@ -64,12 +64,18 @@ def fit_network(
 def perplexity(network: WordNetwork, texts: Sequence[np.ndarray]) -> float:
     """Per word, with each text read from BOS."""
     total, last = 0.0, len(network.blocks)
-    for words in texts:
-        for start, first, stop in Windows.of(2048).cover(len(words)):
-            layout = batches.padded([[network.n_vocabulary, *words[start : stop - 1]]], network.device)
-            hidden = network.layers([last], **layout.inputs)[last]
-            rows = np.arange(first, stop) - start
-            total += summarise(network.logits, hidden, rows, words[first:stop], network.n_vocabulary).sum()
+    windows = [
+        ([network.n_vocabulary, *words[start : stop - 1]], words[first:stop])
+        for words in texts
+        for start, first, stop in Windows.of(2048).cover(len(words))
+    ]
+    lengths = {index: len(ids) for index, (ids, _) in enumerate(windows)}
+    for batch in batches.by_length(lengths, batches.batch_tokens(network.device)):
+        inputs, targets = zip(*(windows[index] for index in batch), strict=True)
+        layout = batches.padded(inputs, network.device)
+        hidden = network.layers([last], **layout.inputs)[last]
+        rows = np.concatenate([row[-len(words) :] for row, words in zip(layout.rows, targets, strict=True)])
+        total += summarise(network.logits, hidden, rows, np.concatenate(targets), network.n_vocabulary).sum()
     return float(np.exp(-total / sum(map(len, texts))))
 
 
@@ -90,6 +96,7 @@ def _backward(network: WordNetwork, targets: Tensor) -> None:
 
     The head holds most of the work, so its gradient is written out to use the faster products.
     """
+    targets = targets[:, : int((targets >= 0).sum(1).max())]
     ids = targets.roll(1, dims=1).clamp_min(0)
     ids[:, 0] = network.n_vocabulary
     real = targets >= 0

@@ -15,8 +15,6 @@ from brainlm.lm.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from brainlm.lm.prefixes import PrefixTree
 
-_CHUNK = 2048
-
 
 class KneserNey:
     """p(w | h) = max(c(h w) - D, 0) / c(h) + (the discounted mass) p(w | h without its oldest word).
@@ -74,14 +72,10 @@ class KneserNey:
 
     def distributions(self, histories: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
         """Row i of `histories`, latest word first, predicts ``weights[i] * unigram + seen[i]``."""
-        weights, number = np.ones(len(histories)), np.zeros(len(histories), dtype=np.int64)
-        seen = sparse.csr_array((len(histories), self.n_vocabulary))
-        for k, earlier in enumerate(histories.T, 1):
-            keys, code = self.arrays[f"keys_{k}"], number * (self.n_vocabulary + 1) + earlier
-            number = np.searchsorted(keys, code)
-            number[keys[np.minimum(number, len(keys) - 1)] != code] = len(keys)
-            left = self.arrays[f"weights_{k}"][number]
-            seen = sparse.diags_array(left) @ seen + self._tables[k][number]
+        weights, seen = np.ones(len(histories)), sparse.csr_array((len(histories), self.n_vocabulary))
+        for k, rows in enumerate(self._rows(histories), 1):
+            left = self.arrays[f"weights_{k}"][rows]
+            seen = sparse.diags_array(left) @ seen + self._tables[k][rows]
             weights *= left
         return weights, seen
 
@@ -90,22 +84,41 @@ class KneserNey:
         weights, seen = self.distributions(histories)
         return weights[:, None] * self.unigram + seen.toarray()
 
-    def read(self, texts: Sequence[np.ndarray], context: int) -> Iterator[np.ndarray]:
-        """For each text, (n_words, 2): each word's log-probability and the entropy before it, in nats."""
+    def read(self, texts: Sequence[np.ndarray], context: int, entropy: bool = True) -> Iterator[np.ndarray]:
+        """For each text, (n_words, 1 + entropy) nats: a word's log-probability, and the entropy before it."""
+        rows = self._rows(_histories(texts, min(self.order, context), self.n_vocabulary))
         words = np.concatenate(texts)
-        histories = _histories(texts, min(self.order, context), self.n_vocabulary)
-        result = np.empty((len(words), 2))
-        for first in range(0, len(words), _CHUNK):
-            part = slice(first, first + _CHUNK)
-            weights, seen = self.distributions(histories[part])
-            observed = seen[np.arange(len(weights)), words[part]]
-            result[part, 0] = np.log(weights * self.unigram[words[part]] + observed)
-            # The entropy of the scaled unigram, put right at the few words that this history has seen.
-            rows = np.repeat(np.arange(len(weights)), np.diff(seen.indptr))
-            base = weights[rows] * self.unigram[seen.indices]
-            change = np.bincount(rows, _information(base + seen.data) - _information(base), len(weights))
-            result[part, 1] = weights * _information(self.unigram).sum() + _information(weights) + change
+        result = np.empty((len(words), 1 + entropy))
+        result[:, 0] = np.log(self._probability(rows, words))
+        if entropy:
+            result[:, 1] = self._entropy(rows)
         return iter(np.split(result, np.cumsum([len(text) for text in texts[:-1]], dtype=int)))
+
+    def _rows(self, histories: np.ndarray) -> np.ndarray:
+        """(length, n_histories): the row of each history's latest k words in table k, for k from 1."""
+        rows = np.zeros((histories.shape[1] + 1, len(histories)), dtype=np.int64)
+        for k, earlier in enumerate(histories.T, 1):
+            keys, code = self.arrays[f"keys_{k}"], rows[k - 1] * (self.n_vocabulary + 1) + earlier
+            place = np.searchsorted(keys, code)
+            rows[k] = np.where(keys.take(place, mode="clip") == code, place, len(keys))
+        return rows[1:]
+
+    def _probability(self, rows: np.ndarray, words: np.ndarray) -> np.ndarray:
+        probability = self.unigram[words]
+        for k, row in enumerate(rows if len(words) else (), 1):
+            probability = self.arrays[f"weights_{k}"][row] * probability + self._tables[k][row, words]
+        return probability
+
+    def _entropy(self, rows: np.ndarray) -> np.ndarray:
+        """That of the shorter history, scaled, and put right at the words that each history has seen."""
+        entropy = _information(self.unigram).sum()
+        for k, row in enumerate(rows, 1):
+            distinct, firsts, places = np.unique(row, return_index=True, return_inverse=True)
+            left, seen = self.arrays[f"weights_{k}"][distinct], self._tables[k][distinct].tocoo()
+            base = left[seen.row] * self._probability(rows[: k - 1, firsts[seen.row]], seen.col)
+            change = np.bincount(seen.row, _information(base + seen.data) - _information(base), len(left))
+            entropy = left[places] * entropy + (_information(left) + change)[places]
+        return entropy
 
 
 class Ngram(Family):
@@ -124,7 +137,7 @@ class Ngram(Family):
 
     def log_probability(self, sentences: Sequence[str], context: int, progress: Progress) -> np.ndarray:
         texts = [self.vocabulary.numbers(sentence.split()) for sentence in sentences]
-        return np.array([each[:, 0].sum() for each in self.model.read(texts, context)])
+        return np.array([each.sum() for each in self.model.read(texts, context, entropy=False)])
 
     def prefix_tree(self, layer: int, context: int) -> "PrefixTree":
         from brainlm.lm.ngram_tree import ngram_tree

@@ -109,4 +109,4 @@ def hold_out(texts: Sequence, share: float) -> tuple[list, list]:
 def _perplexity(model: KneserNey, texts: Sequence[np.ndarray]) -> float:
     if not texts:
         return np.nan
-    return float(np.exp(-np.concatenate(list(model.read(texts, model.order)))[:, 0].mean()))
+    return float(np.exp(-np.concatenate(list(model.read(texts, model.order, entropy=False))).mean()))

@@ -12,7 +12,7 @@ from brainlm.lm.model import LanguageModel
 from brainlm.lm.ngram import KneserNey
 from brainlm.lm.probes import word_similarity
 from brainlm.lm.recurrent import WordNetwork
-from brainlm.lm.training import TrainingSettings, train
+from brainlm.lm.training import TrainingSettings, hold_out, train
 from brainlm.study.training import train_model
 
 CLASSES = [["the", "a"], ["cat", "dog", "fox"], ["saw", "bit", "met"], ["me", "you"]]
@@ -72,6 +72,14 @@ def test_a_planted_grammar_is_learned_and_the_saved_model_has_the_reported_perpl
         learned, one_hot = (LanguageModel(name) for name in (tmp_path, f"onehot:{tmp_path}"))
         assert word_similarity(learned, *zip(*pairs, strict=True)).spearman_r > 0.6
         assert word_similarity(one_hot, *zip(*pairs, strict=True)).spearman_r == 0
+
+
+def test_the_perplexity_of_many_short_texts_is_that_of_the_saved_model(tmp_path):
+    texts = [sentences(1 + number % 5) for number in range(40)]
+    training = train_model("lstm", texts, tmp_path, n_units=8, epochs=1, held_out=0.5)
+    results = LanguageModel(tmp_path).analyse(hold_out(texts, 0.5)[1], surprisal=True)
+    bits = np.concatenate([result["surprisal"] for result in results])
+    assert 2 ** bits.mean() == pytest.approx(training.perplexity, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["ngram", "lstm"])
