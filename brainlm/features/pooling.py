@@ -1,7 +1,7 @@
 """From the words of a trial's text to one row of a design."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -75,25 +75,17 @@ class TrialDesigner(Designer):
     def _activations(self, texts: Sequence[str], layer: int) -> np.ndarray:
         """(n_poolings, n_texts, n_units). The cache gets a file per layer, not one per layer and text."""
         source, layers = self.source, sorted({layer, *self.source.layers})
-        pooled: dict[int, list] = {}
 
-        def compute(wanted: int) -> np.ndarray:
-            for output in () if pooled else self.read(texts, layers):
-                for each in layers:
-                    pooled.setdefault(each, []).append(
-                        [pool(output[f"layer_{each}"], way) for way in POOLINGS]
-                    )
-            return np.array(pooled[wanted]).swapaxes(0, 1)
+        def compute(missing: list[int]) -> Iterator[dict[str, np.ndarray]]:
+            pooled: dict[str, np.ndarray] = {}
+            for row, output in enumerate(self.read(texts, layers)):
+                for name, values in output.items():
+                    if not row:
+                        pooled[name] = np.empty((len(POOLINGS), len(texts), values.shape[1]), np.float32)
+                    pooled[name][:, row] = [pool(values, way) for way in POOLINGS]
+            yield {f"text_{name}": values for name, values in pooled.items()}
 
-        def cached(wanted: int) -> np.ndarray:
-            return source.store.derived(
-                texts, f"text_layer_{wanted}", lambda: compute(wanted), **self._options
-            )
-
-        values = cached(layer)
-        for other in pooled:
-            cached(other)
-        return values
+        return source.store.derived_together([texts], f"text_layer_{layer}", compute, [self._options])[0]
 
 
 def text_words(text: str, layered: bool) -> tuple[str, ...]:

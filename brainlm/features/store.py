@@ -1,6 +1,7 @@
 """A language model's per-word outputs, computed once."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from brainlm.lm.model import LanguageModel
 
 # Raise this whenever a change to brainlm changes what a model gives for the same text and options.
 _VERSION = 1
+# A file for each sentence of a corpus would cost more than a small model does, so they share files.
+_MANY_TEXTS, _BLOCK_TEXTS = 1000, 250
 
 Text = Sequence[str]
 
@@ -26,50 +29,47 @@ class FeatureStore:
         self.progress = progress
         self._cache = ArrayCache(folder)
 
-    def prepare(self, texts: Sequence[Text], names: Sequence[str], **options: Any) -> None:
-        """Runs the model once over the texts that lack any of `names`.
-
-        `names` are keys of `LanguageModel.analyse` (``layer_<k>``, ``surprisal``, ``entropy``), and `options`
-        are its other keywords.
-        """
-        absent = {
-            text: [name for name in names if self._key(text, name, options) not in self._cache]
-            for text in map(tuple, texts)
-        }
-        missing = [text for text, lacking in absent.items() if lacking]
-        if not missing:
-            return
-        wanted = {name for lacking in absent.values() for name in lacking}
-        layers = sorted(int(name.removeprefix("layer_")) for name in wanted if name.startswith("layer_"))
-        surprisal = not wanted.isdisjoint({"surprisal", "entropy"})
-        outputs = self.lm.analyse(
-            missing, layers=layers, surprisal=surprisal, progress=self.progress, **options
-        )
-        for text, output in zip(missing, outputs, strict=True):
-            for name, values in output.items():
-                self._cache.write(self._key(text, name, options), values)
-
     def values(
         self, texts: Sequence[Text], name: str, alongside: Sequence[str] = (), **options: Any
     ) -> list[np.ndarray]:
-        """One output for each text: (n_words,) or (n_words, n_units).
+        """An output of `LanguageModel.analyse`, whose other keywords are `options`, for each text.
 
         If the model has to run, the same pass also fills the cache with the outputs named `alongside`.
         """
-        found = [self._cache.read(self._key(text, name, options)) for text in texts]
-        missing = [text for text, values in zip(texts, found, strict=True) if values is None]
-        self.prepare(missing, [name, *alongside], **options)
-        again = iter(self.values(missing, name, **options) if missing else ())
-        return [next(again) if values is None else values for values in found]
+        distinct = list(dict.fromkeys(map(tuple, texts)))
+        size = 1 if len(distinct) <= _MANY_TEXTS else _BLOCK_TEXTS
+        blocks = [distinct[first : first + size] for first in range(0, len(distinct), size)]
+        entries: list = [block[0] if size == 1 else block for block in blocks]
+
+        def compute(missing: list[int]) -> Iterator[dict[str, np.ndarray]]:
+            wanted = {name} | {
+                other
+                for other in alongside
+                if not all(self._key(entries[k], other, options) in self._cache for k in missing)
+            }
+            outputs = self.lm.analyse(
+                [text for k in missing for text in blocks[k]],
+                layers=sorted(int(each.removeprefix("layer_")) for each in wanted if "layer_" in each),
+                surprisal=not wanted.isdisjoint({"surprisal", "entropy"}),
+                progress=self.progress,
+                **options,
+            )
+            for k in missing:
+                read = list(islice(outputs, len(blocks[k])))
+                yield {key: np.concatenate([each.pop(key) for each in read]) for key in list(read[0])}
+            next(outputs, None)  # Ends its progress bar.
+
+        joined = self.derived_together(entries, name, compute, [options] * len(blocks))
+        found = {
+            text: values
+            for block, whole in zip(blocks, joined, strict=True)
+            for text, values in zip(block, np.split(whole, np.cumsum(list(map(len, block)))), strict=False)
+        }
+        return [found[tuple(text)] for text in texts]
 
     def derived(self, text: Text, name: str, compute: Callable[[], np.ndarray], **options: Any) -> np.ndarray:
         """Any other function of the model and a text. `options` must hold all else that it depends on."""
-        key = self._key(text, name, options)
-        values = self._cache.read(key)
-        if values is None:
-            values = compute()
-            self._cache.write(key, values)
-        return values
+        return self.derived_together([text], name, lambda _: [{name: compute()}], [options])[0]
 
     def derived_together(
         self,

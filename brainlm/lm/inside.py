@@ -32,8 +32,8 @@ class Inside:
         """Every token as text, without its space."""
         return [self.tokenizer.spell(token, False) for token in range(self.network.n_vocabulary)]
 
-    def class_surprisal(self, texts: Sequence[Words], classes: np.ndarray, context: int) -> list[np.ndarray]:
-        """(n_words,) bits for each text: the surprisal of the class of each word's first token.
+    def class_surprisal(self, texts: Sequence[Words], classes: np.ndarray, context: int) -> list[Analysis]:
+        """For each text, ``class_surprisal`` (n_words,) bits, for the class of each word's first token.
 
         `classes` (n_vocabulary,) numbers the tokens' classes from 0. Like a word's surprisal, it is given
         that a word begins there, so it is never the larger of the two.
@@ -68,7 +68,7 @@ class Inside:
                 begins = np.where(tokens.spaced[:-1], predicted[first, BOUNDARY], 0.0)
                 begins[0] = predicted[0, BOUNDARY if own[0] % 2 else OPENING]
                 log_probability -= begins
-            results.append(-BITS * log_probability)
+            results.append({"class_surprisal": -BITS * log_probability})
         return results
 
     def heads(self, texts: Sequence[Words], layers: Sequence[int], context: int) -> list[Analysis]:

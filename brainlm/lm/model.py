@@ -1,7 +1,7 @@
 """The one interface to every kind of language model."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -151,19 +151,12 @@ class LanguageModel:
         if short != long:
             requests = [replace(both, surprisal=False), replace(both, layers=(), context=long)]
         requests = [request for request in requests if request.layers or request.surprisal]
-        return self._stream([_checked(words) for words in texts], requests, len(both.layers), progress)
 
-    def _stream(
-        self, texts: list[list[str]], requests: list[Request], n_layers: int, progress: Progress
-    ) -> Iterator[Analysis]:
-        groups = _groups(texts, _GROUP // max(4, n_layers))
-        outer, inner = (progress, silent) if len(groups) > 1 else (silent, progress)
-        for group in outer(groups, "Reading"):
-            # An empty text is read as one word and cut to none, which gives arrays of the right width.
-            filled = [words or ["a"] for words in group]
-            parts = [self._family.analyse(filled, request, inner) for request in requests]
-            for index, words in enumerate(group):
-                yield {name: values[: len(words)] for part in parts for name, values in part[index].items()}
+        def read(group: list[list[str]], progress: Progress) -> list[Analysis]:
+            parts = [self._family.analyse(group, request, progress) for request in requests]
+            return [{k: v for part in parts for k, v in part[index].items()} for index in range(len(group))]
+
+        return _stream([_checked(words) for words in texts], read, len(both.layers), progress)
 
     def surprisal(self, words: Words, **options: Any) -> np.ndarray:
         """(n_words,) bits. The options are those of `analyse`."""
@@ -215,10 +208,11 @@ class LanguageModel:
         self, texts: Sequence[Words], classes: np.ndarray, context: int | None = None
     ) -> list[np.ndarray]:
         """(n_words,) bits for each text, of each word's class. `classes` numbers those of all tokens."""
-        texts = [_checked(words) for words in texts]
-        filled = [words or ["a"] for words in texts]
-        bits = self.inside().class_surprisal(filled, classes, self._contexts(context, False)[1])
-        return [values[: len(words)] for values, words in zip(bits, texts, strict=True)]
+        inside, context = self.inside(), self._contexts(context, False)[1]
+        results = _stream(
+            list(map(_checked, texts)), lambda group, _: inside.class_surprisal(group, classes, context)
+        )
+        return [result["class_surprisal"] for result in results]
 
     def heads(
         self, texts: Sequence[Words], layers: Sequence[int] = (), context: int | None = None
@@ -227,10 +221,8 @@ class LanguageModel:
         if 0 in self.check_layers(layers):
             raise InputError(f"Layer 0 has no attention heads. Choose from 1 to {self.n_layers}.")
         inside, context = self.inside(), self._contexts(context, False)[0]
-        for group in _groups([_checked(words) for words in texts], _GROUP // max(4, len(layers))):
-            read = inside.heads([words or ["a"] for words in group], layers, context)
-            for words, outputs in zip(group, read, strict=True):
-                yield {name: values[: len(words)] for name, values in outputs.items()}
+        checked = list(map(_checked, texts))
+        return _stream(checked, lambda group, _: inside.heads(group, layers, context), len(layers))
 
     def attention(self, words: Words) -> np.ndarray:
         """(n_layers, n_heads, n_words, 1 + n_words): each word's attention to BOS, then to each word."""
@@ -313,13 +305,23 @@ def _checked(words: Words) -> list[str]:
     return usual_case([word.strip() for word in words])
 
 
-def _groups(texts: list[list[str]], n_words: int) -> list[list[list[str]]]:
+def _stream(
+    texts: list[list[str]],
+    read: Callable[[list[list[str]], Progress], list[Analysis]],
+    n_layers: int = 0,
+    progress: Progress = silent,
+) -> Iterator[Analysis]:
+    """The result of each text, from reading a group of them at a time."""
     groups: list[list[list[str]]] = []
     filled = 0
     for words in texts:
-        if not groups or filled + len(words) > n_words:
+        if not groups or (filled + len(words)) * max(4, n_layers) > _GROUP:
             groups.append([])
             filled = 0
         groups[-1].append(words)
         filled += len(words)
-    return groups
+    outer, inner = (progress, silent) if len(groups) > 1 else (silent, progress)
+    for group in outer(groups, "Reading"):
+        # An empty text is read as one word and cut to none, which gives arrays of the right width.
+        for words, result in zip(group, read([words or ["a"] for words in group], inner), strict=True):
+            yield {name: values[: len(words)] for name, values in result.items()}

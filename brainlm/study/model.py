@@ -15,7 +15,7 @@ class ModelSettings(Settings):
 
     def load(self) -> LanguageModel:
         """The model, without its weights yet. A device that was named is checked now."""
-        if self.device is not None:
+        if self.device not in (None, "cpu"):
             from brainlm.ridge.products import choose_device
 
             choose_device(self.device)
