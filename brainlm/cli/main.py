@@ -1,5 +1,7 @@
 """The `brainlm` command. Command modules import nothing heavy until a command runs."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -50,6 +52,8 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command and exits: with status 2 for bad input, and 1 if the system refused a read or write."""
+    # Otherwise Python's last act is to search all of torch for garbage, which takes over half a second.
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="brainlm")
     except (InputError, OSError) as error:
