@@ -1,17 +1,17 @@
 """One split of one set of runs, to which any set of features can be fitted."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import torch
-from scipy.linalg import block_diag, orth
+from scipy.linalg import block_diag
 
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import CleanRun, Matrix, ReadableMatrix, Run
+from brainlm.encoding.nuisance import SharedNuisance
 from brainlm.encoding.splits import Segment, Split
 from brainlm.encoding.trials import kept_trials
 from brainlm.features.design import Designer, Scaler, is_centred, is_layered
@@ -55,6 +55,21 @@ class Fit:
     pooling: Pooling | None = None
 
 
+class Band(NamedTuple):
+    """One feature of a design.
+
+    Attributes
+    ----------
+    scaler : from the training runs.
+    columns : (n_volumes, n_columns), cleaned: training rows, then test.
+    removed : (n_signals, n_columns) as in `SharedNuisance`.
+    """
+
+    scaler: Scaler
+    columns: np.ndarray
+    removed: np.ndarray
+
+
 class Problem:
     """Runs, their split and their controls. With `scored=False`, held-out predictions of the training data
     use the final penalties: they then describe the noise, but are no longer a fair score.
@@ -78,11 +93,11 @@ class Problem:
         self.recorded: ReadableMatrix = Rows(runs, split.scored)
         self.scored_rows = block_slices([len(segment.rows) for segment in split.scored])
         self._device = device
-        self._held_out: Literal["nested", "plain"] = "nested" if scored else "plain"
+        self._scored = scored
         self._segments = (*split.training, *split.test)
         self._n_training = sum(split.fold_sizes)
-        self._nuisance = _shared_nuisance(runs, split)
-        self._unlayered: dict[tuple[str, Pooling | None], tuple[Scaler, np.ndarray]] = {}
+        self._nuisance = SharedNuisance(runs, split)
+        self._unlayered: dict[tuple[str, Pooling | None], Band] = {}
 
     def fit(self, features: Sequence[str], layer: int | None = None, banded: bool = True) -> Fit:
         """Fits each feature with its own penalty, or unless `banded` with one, and the controls with none."""
@@ -114,20 +129,29 @@ class Problem:
         """`fit` with one pooling, or with None for stories."""
         bands = {name: self.band(name, layer, pooling) for name in features}
         bands |= {name: self.band(name, layer, pooling and "mean") for name in self.controls}
-        parts = [bands[name][1] for name in features]
+        parts = [bands[name].columns for name in features]
         n_rows = sum(len(segment.rows) for segment in self._segments)
         design = parts[0] if len(parts) == 1 else np.hstack([np.zeros((n_rows, 0), "f4"), *parts])
-        fixed = np.hstack([*(bands[name][1] for name in self.controls), np.ones((n_rows, 1), "f4")])
+        fixed = np.hstack([*(bands[name].columns for name in self.controls), np.ones((n_rows, 1), "f4")])
         train, test = slice(self._n_training), slice(self._n_training, None)
+        nuisance, rotating, leak = self._nuisance.basis, self.split.rotating, None
+        if nuisance.size and (rotating or self._nuisance.reaches_test):
+            columns = np.hstack([band.columns for band in bands.values()])
+            removed = np.hstack([band.removed for band in bands.values()])
+            # The intercept is cleaned to zeros. Its weight is arbitrary, as the nuisance holds the mean.
+            columns, removed = (np.pad(each, [(0, 0), (0, 1)]) for each in (columns, removed))
+            leak = self._nuisance.leak(columns, removed, self._scored)
+        held_out: Literal["nested", "plain"] = "nested" if rotating and features and self._scored else "plain"
         ridge = fit_ridge(
             design[train],
-            np.hstack([self._nuisance, fixed[train]]),
+            np.hstack([nuisance, fixed[train]]),
             Rows(self.runs, self.split.training),
             self.split.fold_sizes,
             ALPHAS if features else ALPHAS[:1],
             bands=[part.shape[1] for part in parts] if banded else None,
-            n_nuisance=self._nuisance.shape[1],
-            held_out=(self._held_out if features else "plain") if self.split.rotating else None,
+            n_nuisance=nuisance.shape[1],
+            leak=leak,
+            held_out=held_out if rotating or leak else None,
             device=self._device,
             allocate=scratch_matrix,
             progress=self.progress,
@@ -135,10 +159,10 @@ class Problem:
         predictions = ridge.held_out
         if predictions is None:
             predictions = apply_weights(np.hstack([design[test], fixed[test]]), ridge.weights)
-        return Fit(layer, {name: band[0] for name, band in bands.items()}, ridge, predictions, pooling)
+        return Fit(layer, {name: band.scaler for name, band in bands.items()}, ridge, predictions, pooling)
 
-    def band(self, name: str, layer: int | None, pooling: Pooling | None = None) -> tuple[Scaler, np.ndarray]:
-        """A feature's scaler, from the training runs, and its cleaned columns: training rows, then test."""
+    def band(self, name: str, layer: int | None, pooling: Pooling | None = None) -> Band:
+        """A feature's part of the design."""
         if (name, pooling) in self._unlayered:
             return self._unlayered[name, pooling]
         designer = TrialDesigner.of(self.designer.source, pooling) if pooling else self.designer
@@ -155,9 +179,12 @@ class Problem:
         places = block_slices([len(segment.rows) for segment in self._segments])
         width = len(scaler.mean) * len(self.designer.delays or [0])
         design = np.empty((places[-1].stop, width), dtype=np.float32)
+        removed = []
         for run in used:
-            columns = designer.run_columns(name, self.runs[run].run, scaler(values.pop(run)))
-            columns = self.runs[run].without_nuisance(columns[self.runs[run].volumes])
+            clean = self.runs[run]
+            raw = designer.run_columns(name, clean.run, scaler(values.pop(run)))[clean.volumes]
+            columns = clean.without_nuisance(raw)
+            removed.append(self._nuisance.removed(run, raw, columns))
             for segment, place in zip(self._segments, places, strict=True):
                 if segment.run == run:
                     design[place] = columns[segment.rows]
@@ -170,28 +197,10 @@ class Problem:
                 )
             spread = np.inf
         design /= spread
-        band = replace(scaler, scale=scaler.scale / spread), design
+        band = Band(replace(scaler, scale=scaler.scale / spread), design, np.vstack(removed) / spread)
         if not is_layered(name):
             self._unlayered[name, pooling] = band
         return band
-
-
-def _shared_nuisance(runs: Sequence[CleanRun], split: Split) -> np.ndarray:
-    """An orthonormal basis, over the training rows, of the nuisance signals that span several blocks."""
-    segments = split.training
-    owner = np.concatenate([np.full(len(segment.rows), segment.run) for segment in segments])
-    rows = np.concatenate([segment.rows for segment in segments])
-    bases = [np.zeros((len(rows), 0), dtype=np.float32)]
-    for run, n_blocks in Counter(segment.run for segment in segments).items():
-        if n_blocks > 1:
-            nuisance = runs[run].nuisance
-            reach = sum(
-                nuisance[each.rows].any(axis=0) for each in (*segments, *split.test) if each.run == run
-            )
-            own = orth(nuisance[rows[owner == run]][:, np.greater(reach, 1)].astype(float), rcond=1e-5)
-            bases.append(np.zeros((len(rows), own.shape[1])))
-            bases[-1][owner == run] = own
-    return np.hstack(bases)
 
 
 def join_trials(runs: Sequence[CleanRun]) -> CleanRun:

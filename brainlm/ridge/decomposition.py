@@ -81,17 +81,3 @@ def _orthonormalise(columns: Tensor) -> tuple[Tensor, Tensor]:
     left, singular, right = torch.linalg.svd(columns / lengths, full_matrices=False)
     kept = singular > 1e-5
     return left[:, kept], (right[kept].T / singular[kept] / lengths[:, None]) @ left[:, kept].T
-
-
-def low_rank(rows: Tensor, tolerance: Tensor) -> tuple[Tensor, Tensor]:
-    """The thinnest `mixture` (n_rows, rank) and `basis` (rank, n_columns) whose product is `rows`.
-
-    No entry is off by more than its `tolerance`, which broadcasts against `rows`.
-    """
-    scale = rows.norm(dim=1, keepdim=True).clamp(min=1e-300)
-    left, singular, right = torch.linalg.svd(rows / scale, full_matrices=False)
-    mixture = left * singular * scale
-    for rank in range(1, len(singular)):
-        if ((mixture[:, :rank] @ right[:rank] - rows).abs() <= tolerance).all():
-            return mixture[:, :rank], right[:rank]
-    return mixture, right

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ import torch
 
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Matrix, ReadableMatrix
+from brainlm.ridge.leak import Leak, LeakFree
+from brainlm.ridge.operators import Keep
 from brainlm.ridge.path import RidgePath
 from brainlm.ridge.products import within_memory
 
@@ -61,6 +63,7 @@ def fit_ridge(
     *,
     bands: Sequence[int] | None = None,
     n_nuisance: int = 0,
+    leak: Leak | None = None,
     held_out: Literal["nested", "plain"] | None = None,
     device: torch.device | None = None,
     allocate: Callable[[int, int], Matrix] | None = None,
@@ -76,6 +79,7 @@ def fit_ridge(
     bands : the widths of consecutive groups of features that each get their own penalty. They should have
         about the same total variance.
     n_nuisance : as for `RidgePath`.
+    leak : with nuisance signals, the rows that `held_out` predicts.
     held_out : also predict each block from the others. "nested" chooses its penalties without it, as a
         score must; "plain" uses the final penalties.
     allocate : makes the large outputs; by default they are arrays of the dtype of `features`.
@@ -88,40 +92,37 @@ def fit_ridge(
         allocate(features.shape[1] + fixed.shape[1] - n_nuisance, n_targets),
         np.zeros((len(bands), n_targets)),
         np.full((len(sizes) * nested + 1, n_targets), np.inf),
-        allocate(n_samples, n_targets) if held_out else None,
+        allocate(len(leak.design) if leak else n_samples, n_targets) if held_out else None,
     )
-    design, unpenalised = _tensor(features, device), _tensor(fixed, device)
     # Nested validation holds a batch's residuals for every penalty.
     size = int(np.clip(_BATCH_BYTES // (4 * n_samples * (len(alphas) if nested else 8)), 64, _MAX_BATCH))
-    steps = [
-        (shares, batch) for shares in band_shares(len(bands)) for batch in target_batches(n_targets, size)
-    ]
-    keep: Literal["nothing", "blocks", "pairs"] = (
-        "pairs" if n_targets > size else "blocks" if held_out else "nothing"
-    )
+    keep: Keep = "pairs" if n_targets > size or leak else "blocks" if held_out else "nothing"
+
+    def candidate(shares: np.ndarray) -> Callable[[Sequence[int]], None]:
+        scale = _tensor(np.repeat(np.sqrt(shares), bands).astype(features.dtype), device)
+        scaled, unpenalised = partial(_scaled, scale), _tensor(fixed, device)
+        path = RidgePath(
+            scaled(features), unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance, keep
+        )
+        with np.errstate(divide="ignore"):
+            penalties = alphas / shares[:, None]
+        predictor = LeakFree(path, leak, scaled) if leak else path
+        return partial(_improve, fit, path, predictor, scale, penalties, targets)
+
+    steps = list(product(band_shares(len(bands)), target_batches(n_targets, size)))
     for shares, batch in progress(steps, "Fitting targets"):
         if batch.start == 0:
-            scale = torch.as_tensor(np.repeat(np.sqrt(shares), bands)).to(design)
-            scaled = design if len(bands) == 1 else design[:, scale > 0] * scale[scale > 0]
-            improve = None  # Frees the last decomposition before the next is made.
-            with np.errstate(divide="ignore"):
-                penalties = alphas / shares[:, None]
-            improve = partial(
-                _improve,
-                fit,
-                RidgePath(scaled, unpenalised, sizes, torch.as_tensor(alphas), nested, n_nuisance, keep),
-                scale,
-                penalties,
-                targets,
-            )
-        assert improve is not None
+            improve = candidate(shares)
         list(within_memory(improve, range(batch.start, batch.stop)))
+        if batch.stop == n_targets:
+            del improve  # Frees this decomposition before the next is made.
     return fit
 
 
 def _improve(
     fit: RidgeFit,
     path: RidgePath,
+    predictor: RidgePath | LeakFree,
     scale: torch.Tensor,
     penalties: np.ndarray,
     targets: ReadableMatrix,
@@ -146,12 +147,19 @@ def _improve(
         )
         fit.alphas[:, batch][:, better[-1]] = penalties[:, choice[-1, improved].cpu().numpy()]
     if fit.held_out is not None and better.any():
-        folds = list(range(len(path.rows))) if path.nested else [-1] * len(path.rows)
-        predictions = path.held_out(values, choice[folds]).cpu().numpy()
-        for rows, wanted in zip(path.rows, better[folds], strict=True):
+        folds = list(range(len(path.rows))) if path.nested else [-1] * len(predictor.rows)
+        predictions = predictor.held_out(values, choice[folds]).cpu().numpy()
+        for rows, wanted in zip(predictor.rows, better[folds], strict=True):
             _update(fit.held_out, rows, batch, wanted, predictions[rows][:, wanted])
     # Last, so that a batch that ran out of memory can be tried again.
     np.copyto(fit.losses[:, batch], least.cpu().numpy(), where=better)
+
+
+def _scaled(scale: torch.Tensor, array: np.ndarray) -> torch.Tensor:
+    """(..., n_columns) values whose first columns are multiplied by `scale`, or dropped where it is 0."""
+    columns = _tensor(array, scale.device)
+    scale = torch.nn.functional.pad(scale, (0, array.shape[-1] - len(scale)), value=1)
+    return columns if (scale == 1).all() else columns[..., scale > 0] * scale[scale > 0]
 
 
 def _tensor(array: np.ndarray, device: torch.device | None) -> torch.Tensor:

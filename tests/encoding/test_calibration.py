@@ -1,11 +1,13 @@
 """On noise, r is about 0 and about 5% of p-values fall under .05."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from brainlm import EncodingModel
+from brainlm import EncodingModel, Trials
 from brainlm.encoding.analysis import gather
 from tests.studies import response, smooth_noise, story, subject
+from tests.trial_studies import sentences, viewer
 
 DESIGNS = {"split": (5, 1, 120), "rotating": (5, 0, 120), "blocks": (1, 0, 360)}
 
@@ -41,8 +43,42 @@ def test_many_confounds_do_not_narrow_the_null(tiny_lm, design):
     bolds = [smooth_noise(rng, n_volumes, 2000) for _ in stories]
     confounds = smooth_noise(rng, n_volumes, n_volumes // 4)
     model = EncodingModel(tiny_lm, layers=[2]).fit(subject(bolds, stories, n_test, confounds=confounds))
-    assert abs(model.result_.scores.r.mean()) < 0.03
-    assert_calibrated(model.result_.scores)
+    assert abs(model.result_.scores.r.mean()) < 0.015
+    # With more confounds than a block has volumes, the test errs on the safe side.
+    assert_calibrated(model.result_.scores, exact=design != "blocks")
+
+
+def test_cleaning_a_cut_run_does_not_lift_r(tiny_lm):
+    rng, model, scores = np.random.default_rng(4), EncodingModel(tiny_lm, layers=[2]), []
+    for k in range(6):
+        noise, confounds = smooth_noise(rng, 360, 200, 2.5), smooth_noise(rng, 360, 60)
+        scores.append(model.fit(subject([noise], [story(k, 360)], confounds=confounds)).result_.scores)
+    assert (pd.concat(scores)[["r", "r_baseline"]].mean().abs() < 0.012).all()
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_cleaning_runs_that_share_stimuli_does_not_lift_r(tiny_lm, split):
+    rng, model, scores = np.random.default_rng(5), EncodingModel(tiny_lm, layers=[2], pooling="mean"), []
+    for k in range(8):
+        shown = rng.permutation(240) % 60
+        noise = rng.normal(size=(240, 100)) + 1.5 * rng.normal(size=(60, 100))[shown]
+        splits = np.where(shown < 15, "test", "train") if split else ()
+        trials = Trials(np.array(sentences(60, k))[shown].tolist(), splits=splits)
+        data = viewer(noise, trials, n_runs=6, confounds=rng.normal(size=(240, 10)))
+        scores.append(model.fit(data).result_.scores)
+    assert abs(pd.concat(scores).r.mean()) < 0.015
+
+
+def test_a_control_that_is_nearly_a_confound_costs_little(tiny_lm):
+    rng, told = np.random.default_rng(6), story(0, 360)
+    bold = response(told, np.ones(len(told)), 360) + smooth_noise(rng, 360, 50)
+    drift = np.linspace(0, 1, 360) ** 2 + 1e-2 * smooth_noise(rng, 360, 1)[:, 0]
+    data = subject([bold], [told], regressors={"drift": drift}, confounds=smooth_noise(rng, 360, 6))
+    plain, beside = (
+        EncodingModel(tiny_lm, layers=[2], controls=controls).fit(data).result_.scores.r.mean()
+        for controls in ([], ["drift"])
+    )
+    assert beside > plain - 0.07 > 0.4
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -60,7 +96,7 @@ def test_word_rate_alone_passes_p_but_gains_nothing(tiny_lm, design):
 
 def test_subjects_who_share_a_response_are_not_independent_evidence(tiny_lm):
     rng = np.random.default_rng(3)
-    told, shared = story(0, 360), smooth_noise(rng, 360, 400)
+    told, shared = story(0, 360), 1.5 * smooth_noise(rng, 360, 400)
     names = tuple(f"region{k}" for k in range(400))
     subjects = [
         subject([shared + smooth_noise(rng, 360, 400)], [told], name=f"s{k}", names=names) for k in range(8)

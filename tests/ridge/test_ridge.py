@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from brainlm import InputError, VoxelwiseRidge
 from brainlm.ridge import path as path_module
+from brainlm.ridge.leak import Leak
 from brainlm.ridge.path import RidgePath, inner_pairs
 from brainlm.ridge.products import lower_gram, matmul
 from brainlm.ridge.search import fit_ridge
@@ -129,28 +130,47 @@ def test_one_column_does_not_drown_beside_many():
     np.testing.assert_allclose(banded.predict(X)[:, 0], expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("n_features", [4, 150])
-def test_nuisance_signals_are_refitted_in_every_fold(n_features):
+def cut_run(n_features):
+    """Four blocks of 30 rows with nuisance signals across them, and the slow fit without some blocks."""
     X, Y = problem(120, n_features, 3)
     groups, time = np.repeat(range(4), 30), np.linspace(0, np.pi, 120)
     spike, motion = np.eye(120)[7], np.random.default_rng(1).normal(size=(120, 3))
     nuisance = np.linalg.qr(np.column_stack([np.cos(np.outer(time, range(5))), spike, motion]))[0]
 
-    def cleaned(values, rows):
+    def cleaned(values, left_out=()):
+        rows = ~np.isin(groups, left_out)
         return values[rows] - nuisance[rows] @ np.linalg.lstsq(nuisance[rows], values[rows], rcond=1e-9)[0]
 
-    def slow(left_out):
-        train = ~np.isin(groups, left_out)
-        model = Ridge(ALPHAS[5], fit_intercept=False).fit(cleaned(X, train), cleaned(Y, train))
-        return model.predict(cleaned(X, groups >= 0))
+    def weights(left_out, alpha=ALPHAS[5]):
+        return Ridge(alpha, fit_intercept=False).fit(cleaned(X, left_out), cleaned(Y, left_out)).coef_.T
 
+    return X, Y, groups, nuisance, cleaned, weights
+
+
+@pytest.mark.parametrize("n_features", [4, 150])
+def test_nuisance_signals_are_refitted_in_every_fold(n_features):
+    X, Y, groups, nuisance, cleaned, weights = cut_run(n_features)
     path = RidgePath(torch.tensor(X), torch.tensor(nuisance), [30] * 4, torch.tensor(ALPHAS), True, 9)
-    expected = np.vstack([slow([group])[groups == group] for group in range(4)])
-    np.testing.assert_allclose(path.held_out(torch.tensor(Y), torch.full((4, 3), 5)), expected, atol=1e-5)
-    losses, recorded = path.losses(torch.tensor(Y))[:, 5], cleaned(Y, groups >= 0)
-    np.testing.assert_allclose(losses[-1], np.square(recorded - expected).sum(axis=0), rtol=1e-5)
-    inner = sum(np.square(recorded - slow([0, group]))[groups == group].sum(axis=0) for group in (1, 2, 3))
-    np.testing.assert_allclose(losses[0], inner, rtol=1e-4)
+    losses = path.losses(torch.tensor(Y))[:, 5]
+    outer = [cleaned(Y - X @ weights([group]))[groups == group] for group in range(4)]
+    np.testing.assert_allclose(losses[-1], np.square(outer).sum(axis=(0, 1)), rtol=1e-5)
+    # Block 0 has no part in its inner folds, not even in their cleaning.
+    inner = [cleaned(Y - X @ weights([0, group]), [0])[groups[30:] == group] for group in (1, 2, 3)]
+    np.testing.assert_allclose(losses[0], np.square(inner).sum(axis=(0, 1)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("n_features", [4, 150])
+@pytest.mark.parametrize("rotating", [False, True])
+def test_what_cleaning_brings_from_a_block_is_predicted_without_it(n_features, rotating):
+    X, Y, groups, nuisance, cleaned, weights = cut_run(n_features)
+    shares = np.array([nuisance[groups == k].T @ X[groups == k] for k in range(4)])
+    leak = Leak(cleaned(X), nuisance, shares, rotating)
+    fit = fit_ridge(cleaned(X), nuisance, Y, [30] * 4, ALPHAS[5:6], n_nuisance=9, leak=leak, held_out="plain")
+    for own in ([0], [2]) if rotating else ([],):
+        leaked = sum(shares[k] @ (weights(own) - weights([*own, k])) for k in range(4))
+        rows = np.isin(groups, own or groups)
+        expected = cleaned(X) @ weights(own) + nuisance @ leaked
+        np.testing.assert_allclose(fit.held_out[rows], expected[rows], atol=1e-3)
 
 
 def test_a_control_confined_to_one_block_is_refused():
