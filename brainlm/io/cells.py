@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from brainlm.data.errors import InputError
@@ -21,6 +22,7 @@ _SEPARATORS = "\t;,| "
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What is left of a column's name without its case, spacing and a unit of seconds."""
     return re.sub(r"[\s_.#:-]+|[(\[](s|secs?|seconds)[)\]]", "", name.casefold())
@@ -29,25 +31,26 @@ def name_key(name: str) -> str:
 def read_rows(path: Path, keys: Collection[str] = ()) -> tuple[Rows, str]:
     """The rows and the separator ("" if there is none). `keys` are `name_key`s that the header may hold."""
     if path.suffix.lower() == ".xlsx":
-        return _tidy(_sheet(path)), ""
+        return _tidy(_sheet(path).items()), ""
     text = read_text(path)
     lines = text.split("\n")
     head = [line for line in lines[: 20 * HEAD_ROWS] if line.strip(_SEPARATORS)][:HEAD_ROWS]
     separator = _separator(head, keys)
     if separator == " ":
-        return _tidy({number: _split(line, " ") for number, line in enumerate(lines, 1)}), separator
-    plain = {number: line.split(separator or "\n") for number, line in enumerate(lines, 1)}
+        return _tidy(enumerate((_split(line, " ") for line in lines), 1)), separator
+    split = enumerate((line.split(separator or "\n") for line in lines), 1)
     if '"' not in text:
-        return _tidy(plain), separator
+        return _tidy(split), separator
+    plain = dict(split)
     if separator in ("\t", ""):
-        return _tidy(_multiline(text, plain) or _tabs_unquoted(plain)), separator
-    return _tidy(_csv_unquoted(text, separator, plain, path)), separator
+        return _tidy((_multiline(text, plain) or _tabs_unquoted(plain)).items()), separator
+    return _tidy(_csv_unquoted(text, separator, plain, path).items()), separator
 
 
-def _tidy(rows: Rows) -> Rows:
+def _tidy(rows: Iterable[tuple[int, list[str]]]) -> Rows:
     stripped = (
         (number, [_unguarded(cell.strip()) if "'" in cell else cell.strip() for cell in cells])
-        for number, cells in rows.items()
+        for number, cells in rows
     )
     return {number: cells for number, cells in stripped if any(cells)}
 
@@ -86,7 +89,7 @@ def _separator(head: list[str], keys: Collection[str]) -> str:
             even = even and all(len(row) == width for row in rows[1:])
             if not even or not any(re.fullmatch(r"[-+.,\deE]+", cell) for cell in rows[-1]):
                 return False, -1, False
-        split = [row for row in rows if len(row) > 1 or not separator]
+        split = [row for row in rows if keys and (len(row) > 1 or not separator)]
         found = max(
             (len({name_key(cell.strip('" ')) for cell in row} & set(keys)) for row in split), default=0
         )

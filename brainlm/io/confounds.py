@@ -20,6 +20,7 @@ MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 # These two match a `name_key`, and so the camel case of fMRIPrep's first versions too.
 _DUMMY = "nonsteadystate"
 _OF_FMRIPREP = re.compile(r"[at]compcor\d+|framewisedisplacement|(std)?dvars|globalsignal")
+_SCRUBBED_BY = ("framewise_displacement", "std_dvars")
 # fMRIPrep writes hundreds of columns to choose from; a table of the user's own has been chosen already.
 _FMRIPREP = {*MOTION, "trans_x_derivative1_power2", "csf", "white_matter", "global_signal"}
 
@@ -40,7 +41,7 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
     """
     table = _per_volume(path, n_volumes)
     flags = [name for name in table if name_key(name).startswith(_DUMMY)]
-    censored = (table[flags] > 0).any(axis=1).to_numpy().copy()
+    censored = (_numbers(table, flags) > 0).any(axis=1).to_numpy().copy()
     notes = ["Volumes flagged as non-steady-state were left out."] if censored.any() else []
     if strategy == "auto":
         strategy = "simple" if set(table) >= _FMRIPREP else "all"
@@ -51,15 +52,16 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
                 "not those of the strategy 'simple'. Choose otherwise with --confound-strategy."
             )
     if strategy == "all":
-        table = table.drop(columns=flags)
+        names = [name for name in table if name not in flags]
     elif strategy == "none":
-        table = table[[]]
+        names = []
     else:
-        table, kept = _through_nilearn(table, path, strategy)
+        names, kept = _through_nilearn(table, path, strategy)
         notes.append(f"Confounds were chosen by the strategy {strategy!r}.")
         if kept is not None and (scrubbed := ~np.isin(np.arange(n_volumes), kept) & ~censored).any():
             notes.append(f"{path.name}: {scrubbed.sum()} of {n_volumes} volumes were left out for motion.")
             censored |= scrubbed
+    table = _numbers(table, names)
     # Derivatives have no first value.
     table.iloc[:1] = table.iloc[:2].bfill().iloc[:1]
     _refuse_missing(table[~censored], path, np.flatnonzero(~censored))
@@ -71,7 +73,8 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
 
 def read_regressors(path: Path, n_volumes: int) -> dict[str, np.ndarray]:
     """(n_volumes,) values by column name."""
-    table = _per_volume(path, n_volumes)
+    cells = _per_volume(path, n_volumes)
+    table = _numbers(cells, list(cells))
     _refuse_missing(table, path, np.arange(n_volumes))
     return {name: table[name].to_numpy() for name in table}
 
@@ -83,7 +86,12 @@ def _per_volume(path: Path, n_volumes: int) -> pd.DataFrame:
             f"{path} has {len(table)} rows, but its run has {n_volumes} volumes. Give one row per volume; "
             "if volumes were cut from the BOLD, cut the same rows."
         )
-    return pd.DataFrame({name: numbers(table, name) for name in table}, index=table.index)
+    return table
+
+
+def _numbers(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    values = np.array([numbers(table, name) for name in names]).reshape(len(names), len(table))
+    return pd.DataFrame(values.T, table.index, names)
 
 
 def _refuse_missing(table: pd.DataFrame, path: Path, volumes: np.ndarray) -> None:
@@ -96,17 +104,22 @@ def _refuse_missing(table: pd.DataFrame, path: Path, volumes: np.ndarray) -> Non
         )
 
 
-def _through_nilearn(
-    table: pd.DataFrame, path: Path, strategy: str
-) -> tuple[pd.DataFrame, np.ndarray | None]:
+def _through_nilearn(table: pd.DataFrame, path: Path, strategy: str) -> tuple[list[str], np.ndarray | None]:
     """The chosen columns, and the volumes to keep if some are not."""
     from nilearn.interfaces.fmriprep import load_confounds, load_confounds_strategy
 
+    # It chooses columns by name, and refuses any in camel case. Only scrubbing depends on values.
+    names = [name for name in table if name.islower()]
+    outline = pd.DataFrame(
+        np.zeros((len(table) if strategy == "scrubbing" else 2, len(names)), int), columns=names
+    )
+    if strategy == "scrubbing":
+        outline = outline.assign(**{name: numbers(table, name) for name in _SCRUBBED_BY if name in table})
     # nilearn finds confounds only by an image's name, whereas a runs table may pair any two files.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         stem = f"{folder}/sub-1_task-a_desc-"
-        table.to_csv(f"{stem}confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
+        outline.to_csv(f"{stem}confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
         if path.with_suffix(".json").exists():
             shutil.copy(path.with_suffix(".json"), f"{stem}confounds_timeseries.json")
         elif strategy == "compcor":
@@ -122,4 +135,4 @@ def _through_nilearn(
                 f"{path} does not suit the confound strategy {strategy!r}: "
                 f"{' '.join(str(error).split())[:300]} Choose another with --confound-strategy."
             ) from error
-    return table[list(chosen.columns)].copy(), kept
+    return list(chosen.columns), kept if strategy == "scrubbing" else None

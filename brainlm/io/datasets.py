@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.run import Exclusion
 from brainlm.io.aligners import WORD_NAMES
 from brainlm.io.bids import Folders, entities, metadata
-from brainlm.io.files import why_absent
+from brainlm.io.files import refuse, why_absent
 from brainlm.io.geometry import hemisphere
 from brainlm.io.recordings import count_repeats
 from brainlm.io.tables import find_column, read_table
@@ -37,7 +37,10 @@ def warn_absent(absent: Exclusion) -> None:
 
 
 def runs_table(
-    folder: str | Path, space: str | None = None, on_absent: OnAbsent = warn_absent
+    folder: str | Path,
+    space: str | None = None,
+    subjects: Sequence[str] = (),
+    on_absent: OnAbsent = warn_absent,
 ) -> pd.DataFrame:
     """One row per run, with absolute paths. `transcript` is empty where the folder does not say which it is.
 
@@ -46,7 +49,7 @@ def runs_table(
     folder = Path(folder).expanduser().absolute()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the top folder of a dataset.")
-    rows = _lebel(folder) or _bids(folder, space, on_absent)
+    rows = _lebel(folder, subjects) or _bids(folder, space, subjects, on_absent)
     table = pd.DataFrame([{key: _cell(value) for key, value in row.items()} for row in rows]).fillna("")
     table = table[[name for name in _ORDER.split() if name in table]]
     table.index += 2  # As the lines of the printed table.
@@ -66,6 +69,19 @@ def request_for_transcripts(table: pd.DataFrame, folder: str | Path) -> str | No
     )
 
 
+def chosen_subjects(subjects: Sequence[str], known: Iterable[str]) -> set[str]:
+    """Those of `known` that are asked for, with or without ``sub-``; by default all."""
+    names, wanted = dict.fromkeys(known), set()
+    for subject in [subjects] if isinstance(subjects, str) else subjects:
+        spellings = [
+            name for name in (subject, subject.removeprefix("sub-"), f"sub-{subject}") if name in names
+        ]
+        if not spellings:
+            raise unknown_choice("subject", subject, names)
+        wanted.add(spellings[0])
+    return wanted or set(names)
+
+
 def _cell(value: Any) -> str:
     return "" if value is None else str(value)
 
@@ -76,10 +92,12 @@ def _visible(paths: Iterable[Path]) -> list[Path]:
     return sorted(shown, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path)))
 
 
-def _lebel(folder: Path) -> list[dict[str, Any]]:
+def _lebel(folder: Path, subjects: Sequence[str]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for base in (folder / "derivative", folder / "derivatives", folder):
-        for bold in _visible(base.glob("preprocessed_data/*/*.hf5")):
+        files = _visible(base.glob("preprocessed_data/*/*.hf5"))
+        wanted = chosen_subjects(subjects, (bold.parent.name for bold in files)) if files else ()
+        for bold in (bold for bold in files if bold.parent.name in wanted):
             grid = base / "TextGrids" / f"{bold.stem}.TextGrid"
             row = {"subject": bold.parent.name, "run": bold.stem, "bold": bold, "key": "data"}
             row |= {"transcript": grid if grid.exists() or grid.is_symlink() else None}
@@ -105,7 +123,9 @@ def _is_preprocessed(path: Path) -> bool:
     return bool({"desc", "space"} & set(entities(path))) and "echo" not in entities(path)
 
 
-def _bids(folder: Path, space: str | None, on_absent: OnAbsent) -> list[dict[str, Any]]:
+def _bids(
+    folder: Path, space: str | None, subjects: Sequence[str], on_absent: OnAbsent
+) -> list[dict[str, Any]]:
     roots = [folder, folder / "derivatives", *sorted(folder.glob("derivatives/*/"))]
     roots += sorted(folder.glob("derivatives/*/fmriprep/"))
     pipelines = {
@@ -125,8 +145,16 @@ def _bids(folder: Path, space: str | None, on_absent: OnAbsent) -> list[dict[str
     raw = [parent.parent for parent in (root, *root.parents[:2]) if parent.name == "derivatives"]
     raw += [root / "sourcedata" / "raw", root / "sourcedata", root]
     space, files = _one_space(pipelines[root], space, root)
-    for absent in _absent(pipelines[root], files, f"the space {space} of {root}"):
-        on_absent(absent)
+    owners = {path: _subject_and_run(path)[0] for path in pipelines[root]}
+    wanted = chosen_subjects(subjects, owners.values())
+    files = [path for path in files if owners[path] in wanted]
+    absent = _absent(
+        [path for path in owners if owners[path] in wanted], files, f"the space {space} of {root}"
+    )
+    if not files:
+        refuse(each.why for each in absent)
+    for each in absent:
+        on_absent(each)
     rights = {hemisphere(path)[1] for path in files if entities(path).get("hemi") == "L"} & set(files)
     folders = Folders()
     return [_bids_row(path, rights, root, raw, folders) for path in files if path not in rights]

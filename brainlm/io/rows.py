@@ -10,10 +10,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from brainlm.data.errors import InputError, unknown_choice
-from brainlm.data.run import Exclusion
+from brainlm.data.errors import InputError
 from brainlm.io.cells import name_key
-from brainlm.io.datasets import OnAbsent, request_for_transcripts, runs_table, warn_absent
+from brainlm.io.datasets import OnAbsent, chosen_subjects, request_for_transcripts, runs_table, warn_absent
 from brainlm.io.files import refuse
 from brainlm.io.recordings import sidecar_stem
 from brainlm.io.tables import MISSING, find_column, numbers, read_table, source
@@ -67,8 +66,18 @@ def read_run_rows(
     on_absent: OnAbsent = warn_absent,
 ) -> list[Row]:
     """The rows of `subjects` (by default all) in a runs table or a dataset folder."""
-    absent: list[Exclusion] = []
-    table, base, request = _table(data, space, absent.append)
+    base, request = Path(), None
+    if isinstance(data, pd.DataFrame):
+        table = data.astype(str).fillna("")
+    elif path := _own_table(data):
+        if space:
+            raise InputError(
+                f"--space chooses among a BIDS folder's files, but {path} names its own. Leave it out."
+            )
+        table, base = read_table(path, list(_TYPES)), path.parent
+    else:
+        table, subjects = runs_table(data, space, subjects, on_absent), ()
+        request = request_for_transcripts(table, data)
     columns = _columns(table)
     if table.empty:
         raise InputError(f"{source(table)} lists no runs. Add one row per run.")
@@ -92,13 +101,9 @@ def read_run_rows(
         else:
             problems.append(f"{place}: `bold` is empty. Name the run's file, or remove the row.")
     refuse(problems)
-    wanted = _chosen_subjects(subjects, [row.subject for row in rows] + [each.subject for each in absent])
-    rows = [row for row in _labelled(rows, source(table)) if row.subject in wanted]
-    absent = [each for each in absent if each.subject in wanted]
-    if not rows:
-        refuse(each.why for each in absent)
-    for each in absent:
-        on_absent(each)
+    rows = _labelled(rows, source(table))
+    wanted = chosen_subjects(subjects, (row.subject for row in rows))
+    rows = [row for row in rows if row.subject in wanted]
     if any(row.transcript for row in rows) and any(row.trials or row.events for row in rows):
         raise InputError(
             f"{source(table)} has both transcripts and trials, which need different models. Give each design "
@@ -112,7 +117,7 @@ def read_run_rows(
 def folder_table(folder: Path, space: str | None, on_absent: OnAbsent) -> pd.DataFrame:
     """A folder's runs table, with absolute paths: its own ``runs.tsv``, or one worked out."""
     if space or not folder.is_dir() or not _own_table(folder):
-        return runs_table(folder, space, on_absent)
+        return runs_table(folder, space, on_absent=on_absent)
     table = pd.DataFrame(vars(row) for row in read_run_rows(folder.absolute()))
     unused = [name for name in table if name != "transcript" and table[name].isna().all()]
     return table.drop(columns=unused).astype(str).fillna("")
@@ -125,22 +130,6 @@ def _own_table(data: str | Path) -> Path | None:
         return path
     table = path / "runs.tsv"  # It is empty while `brainlm runs FOLDER > FOLDER/runs.tsv` is at work.
     return table if table.exists() and table.stat().st_size else None
-
-
-def _table(
-    data: str | Path | pd.DataFrame, space: str | None, on_absent: OnAbsent
-) -> tuple[pd.DataFrame, Path, str | None]:
-    """The table, the folder that its paths start from, any request for a folder's transcripts."""
-    if isinstance(data, pd.DataFrame):
-        return data.astype(str).fillna(""), Path(), None
-    if path := _own_table(data):
-        if space:
-            raise InputError(
-                f"--space chooses among a BIDS folder's files, but {path} names its own. Leave it out."
-            )
-        return read_table(path, list(_TYPES)), path.parent, None
-    table = runs_table(data, space, on_absent)
-    return table, Path(), request_for_transcripts(table, data)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, str]:
@@ -188,16 +177,3 @@ def _labelled(rows: list[Row], table: str) -> list[Row]:
         taken[row.subject, label] += 1
         labelled.append(replace(row, run=label))
     return labelled
-
-
-def _chosen_subjects(subjects: Sequence[str], known: list[str]) -> set[str]:
-    """Those of `known` that are asked for, with or without ``sub-``; by default all."""
-    wanted = set()
-    for subject in [subjects] if isinstance(subjects, str) else subjects:
-        spellings = [
-            name for name in (subject, subject.removeprefix("sub-"), f"sub-{subject}") if name in known
-        ]
-        if not spellings:
-            raise unknown_choice("subject", subject, dict.fromkeys(known))
-        wanted.add(spellings[0])
-    return wanted or set(known)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import overload
@@ -19,6 +20,7 @@ UNNAMED = "Unnamed: "
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AS_WRITTEN = re.compile(r"[-+.0-9eE]*")
 _UNIT_OR_ERROR = re.compile(r"-|[(\[].*[)\]]|#.*[!?]|-?inf", re.IGNORECASE)
 
 
@@ -89,7 +91,14 @@ def find_column(
 def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     """(n_rows,) floats, NaN where a value is missing. Decimal commas are read; doubtful cells are refused."""
     codes, distinct = pd.factorize(table[column].astype(str).fillna(""))
-    cells = _ungrouped([_plain(cell) for cell in distinct.tolist()])
+    cells = distinct.tolist()
+    # Most columns are as programs write them, and one value such as 0.5 shows that their points are decimal.
+    if any("." in cell and not _GROUPED.fullmatch(cell) for cell in cells) and _AS_WRITTEN.fullmatch(
+        "".join(cells)
+    ):
+        with suppress(ValueError):
+            return np.array(cells, dtype=float)[codes]
+    cells = _ungrouped([_plain(cell) for cell in cells])
 
     def refusal(cell: str, cause: str) -> InputError:
         line = table.index[np.argmax(codes == cells.index(cell))]
