@@ -7,13 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
 from brainlm.data.run import Run
 from brainlm.data.space import BrainSpace, Regions
 from brainlm.data.transcript import Transcript
-from brainlm.features.resampling import canonical_hrf
+from brainlm.features.resampling import response_weights
 from brainlm.simulation import noise
 from brainlm.simulation.anatomy import PLANTED, PlantedRegion, grey_matter, plant_regions
 from brainlm.simulation.settings import SimulationSettings
@@ -142,15 +143,15 @@ def _word_features(
     return features
 
 
-def _response(story: Transcript, tr: float, stretch: float) -> np.ndarray:
+def _response(story: Transcript, tr: float, stretch: float) -> sparse.csr_array:
     """(n_volumes, n_words) what each word adds to each volume."""
     n_volumes = math.ceil((SILENCE_BEFORE + story.offsets.max() + SILENCE_AFTER) / tr)
-    lags = (tr * np.arange(n_volumes) - SILENCE_BEFORE)[:, None] - story.midpoints
-    return canonical_hrf(lags / stretch).astype(np.float32)
+    times = tr * np.arange(n_volumes) - SILENCE_BEFORE
+    return response_weights(story.midpoints / stretch, times / stretch, tr, None)
 
 
 def _signals(
-    responses: Sequence[np.ndarray],
+    responses: Sequence[sparse.csr_array],
     features: Mapping[PlantedRegion, Sequence[np.ndarray]],
     regions: Regions,
     share: float,
@@ -158,7 +159,7 @@ def _signals(
 ) -> list[np.ndarray]:
     """Each story's (n_volumes, n_voxels in any region) noiseless BOLD, in units of the noise."""
     labels = regions.labels[regions.labels >= 0]
-    rate = _standardised(np.concatenate([response.sum(axis=1, keepdims=True) for response in responses]))
+    rate = _standardised(np.concatenate([response.sum(axis=1)[:, None] for response in responses]))
     signal = np.zeros((len(rate), len(labels)), dtype=np.float32)
     for label, region in enumerate(PLANTED):
         voxels = labels == label
@@ -172,7 +173,7 @@ def _signals(
             mixed = _WORD_RATE_SHARE**0.5 * rate + (1 - _WORD_RATE_SHARE) ** 0.5 * _standardised(design)
             signal[:, voxels] = _standardised(mixed)
     signal *= np.sqrt(share / (1 - share)) * rng.uniform(0.7, 1.3, len(labels))
-    return np.split(signal, np.cumsum([len(response) for response in responses])[:-1])
+    return np.split(signal, np.cumsum([response.shape[0] for response in responses])[:-1])
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """What a scanner records besides the response to words."""
 
+from itertools import pairwise
+
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from brainlm.data.space import BrainSpace
 
@@ -28,12 +30,11 @@ def background(space: BrainSpace, n_volumes: int, tr: float, rng: np.random.Gene
     """(n_volumes, n_targets) noise of about unit variance: slow and local, slow and widespread, and white."""
     local = smooth_maps(space, n_volumes, _SMOOTHNESS_MM, rng)
     networks = smooth_maps(space, _N_NETWORKS, _NETWORK_MM, rng) / _N_NETWORKS**0.5
-    shocks = (
-        0.6**0.5 * local + 0.15**0.5 * rng.standard_normal((n_volumes, _N_NETWORKS), np.float32) @ networks
-    )
+    slow = 0.6**0.5 * local + 0.15**0.5 * rng.standard_normal((n_volumes, _N_NETWORKS), np.float32) @ networks
     memory = np.exp(-tr / _MEMORY_SECONDS)
-    shocks[1:] *= np.sqrt(1 - memory**2)
-    slow = signal.lfilter([1], [1, -memory], shocks, axis=0).astype(np.float32)
+    slow[1:] *= np.sqrt(1 - memory**2)
+    for before, volume in pairwise(slow):
+        volume += memory * before
     return slow + 0.25**0.5 * rng.standard_normal(slow.shape, np.float32)
 
 

@@ -112,5 +112,4 @@ def _write_image(path: Path, space: BrainSpace, values: np.ndarray, tr: float | 
     image.header.set_xyzt_units("mm", "sec")
     if tr:
         image.header.set_zooms((*image.header.get_zooms()[:3], tr))
-    with nibabel.openers.Opener(path, "wb", compresslevel=9) as file:
-        image.to_stream(file.fobj)
+    image.to_filename(path)
