@@ -1,11 +1,15 @@
 """Public data sets, from pinned commits. No file is handed on until its SHA-256 sum matches."""
 
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from brainlm.data.errors import InputError
 from brainlm.io.outputs import cache_folder
+
+_CONNECTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class PublicSet:
             f"Cite:    {self.citation}"
         )
 
-    def download(self, path: str, mirror: str | None = None) -> Path:
-        """The checked file, from the cache if it is there. `mirror` stands for the repository's root."""
+    def download(self, paths: Sequence[str], mirror: str | None = None) -> Iterator[Path]:
+        """The checked files in order, from the cache if there. `mirror` stands for the repository."""
         import pooch
 
         root = mirror or f"https://raw.githubusercontent.com/{self.repository}/{self.commit}"
@@ -44,18 +48,26 @@ class PublicSet:
             cache_folder() / "downloads" / self.name, root, registry=self.checksums, retry_if_failed=1
         )
         pooch.get_logger().setLevel("WARNING")
-        try:
-            return Path(store.fetch(path))
-        except ValueError as error:
-            raise InputError(
-                f"{root}{path} does not have the expected SHA-256 checksum, so it was deleted unopened. "
-                "Try again on another network, or with another --mirror."
-            ) from error
-        except OSError as error:
-            raise OSError(
-                f"{root}{path} could not be downloaded ({error}). Run the command again: it keeps the files "
-                "that it has."
-            ) from error
+
+        def checked(path: str) -> Path:
+            # pooch would make it only if it is absent, which threads race to find.
+            (store.abspath / path).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                return Path(store.fetch(path))
+            except ValueError as error:
+                raise InputError(
+                    f"{root}{path} does not have the expected SHA-256 checksum, so it was deleted unopened. "
+                    "Try again on another network, or with another --mirror."
+                ) from error
+            except OSError as error:
+                raise OSError(
+                    f"{root}{path} could not be downloaded ({error}). Run the command again: it keeps the "
+                    "files that it has."
+                ) from error
+
+        # The files are small and many, so most of the time is spent waiting for an answer.
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            yield from pool.map(checked, paths)
 
 
 NATURAL_STORIES = PublicSet(

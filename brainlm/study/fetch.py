@@ -37,8 +37,7 @@ def fetch_natural_stories(
 ) -> None:
     """Writes the word list and the mean reading times, as published and realigned."""
     with _folder(NATURAL_STORIES, _REALIGNED, out, ["all_stories.tok", "*wordinfo*.tsv"], say) as folder:
-        for path in NATURAL_STORIES.checksums:
-            original = NATURAL_STORIES.download(path, mirror)
+        for original in NATURAL_STORIES.download(list(NATURAL_STORIES.checksums), mirror):
             (folder / original.name).write_bytes(original.read_bytes())
         words, times = (read_table(folder / name) for name in ("all_stories.tok", "processed_wordinfo.tsv"))
         times = times.drop(columns="word").assign(zone=(times["zone"].astype(int) + 1).astype(str))
@@ -60,11 +59,12 @@ def fetch_lebel_components(
     with _folder(LEBEL_COMPONENTS, _COMPONENTS, out, names, say) as folder:
         runs = []
         written: dict[str, list[str]] = {}
-        for original in progress(originals, "Downloading"):
+        downloads = LEBEL_COMPONENTS.download(list(map(str, originals)), mirror)
+        for original, download in zip(progress(originals, "Downloading"), downloads, strict=True):
             *_, subject, split, _ = original.parts
             story = original.stem
             # The one pickle that brainlm opens: its sum has just matched the one in this package.
-            volumes = pd.read_pickle(LEBEL_COMPONENTS.download(str(original), mirror))
+            volumes = pd.read_pickle(download)
             bins = list(volumes.index)
             same_words = written.setdefault(story, bins) == bins
             bold = f"{subject}/{story}.npy"
