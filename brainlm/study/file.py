@@ -3,29 +3,28 @@
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
 from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.settings import Settings
-from brainlm.encoding.settings import EncodingSettings
 from brainlm.io.files import read_text
-from brainlm.reading.settings import ReadingSettings
 from brainlm.study.data import DataSettings
-from brainlm.study.decode import DecodeSettings
 from brainlm.study.model import ModelSettings
-from brainlm.study.reading import ReadingFiles
 
 S = TypeVar("S", bound=Settings)
 _Line = Annotated[str, Field(pattern=r"^[^\n\r]*$")]
 
-# The settings that each kind of analysis takes, in the order of its function's arguments.
-ANALYSES: dict[str, tuple[type[Settings], ...]] = {
-    "encode": (EncodingSettings,),
-    "decode": (EncodingSettings, DecodeSettings),
-    "reading-times": (ReadingFiles, ReadingSettings),
+# The module of each kind of analysis, which is imported only if a study has it. Each gives `SETTINGS`, the
+# classes that its keys fill; `add_jobs(plan, analysis)`; and `summarise(summaries, analysis)`.
+ANALYSES = {
+    "encode": "brainlm.study.encode_jobs",
+    "decode": "brainlm.study.decode_jobs",
+    "reading-times": "brainlm.study.reading_jobs",
 }
 # Keys that hold a name unless a file of that name lies beside the study.
 _NAMES_OR_PATHS = ("model", "atlas", "embedder")
@@ -54,11 +53,15 @@ class _General(Settings):
 
 @dataclass(frozen=True)
 class Analysis:
-    """One section of the file. `settings` are of the classes in `ANALYSES`."""
+    """One section of the file. `settings` are of the classes in its module's `SETTINGS`."""
 
     kind: str
     name: str
     settings: tuple[Any, ...]
+
+    @property
+    def module(self) -> ModuleType:
+        return import_module(ANALYSES[self.kind])
 
 
 @dataclass(frozen=True)
@@ -92,15 +95,16 @@ def read_study(path: Path, **overrides: str | None) -> Study:
     )
 
     analyses = []
-    for kind, classes in ANALYSES.items():
+    for kind in ANALYSES:
         tables = sections.get(kind, [])
         for table in tables if isinstance(tables, list) else [tables]:
+            classes = import_module(ANALYSES[kind]).SETTINGS
             _require_known(
                 table, ["name", *(key for each in classes for key in each.model_fields)], f"{path}, [{kind}]"
             )
             settings = tuple(_settings(each, table, path, kind) for each in classes)
-            if isinstance(first := settings[0], EncodingSettings) and kind == "encode":
-                settings = (first.seeded(general.seed),)
+            if kind == "encode":
+                settings = (settings[0].seeded(general.seed),)
             analyses.append(Analysis(kind, str(table.get("name", "")) or kind, settings))
     names = [analysis.name.casefold() for analysis in analyses]
     if not names:

@@ -13,7 +13,7 @@ from brainlm.study.executors import executor
 from brainlm.study.file import Study, read_study
 from brainlm.study.jobs import Failure
 from brainlm.study.ledger import Part
-from brainlm.study.plan import Plan, plan_study
+from brainlm.study.plan import Plan
 from brainlm.study.provenance import provenance
 from brainlm.study.sample import is_simulated
 from brainlm.study.summaries import Summaries
@@ -26,7 +26,7 @@ def results_folder(study: Study, out: Path | str | None) -> Path:
 
 def list_jobs(study: Study, out: Path | str | None = None) -> pd.DataFrame:
     """Each part of a study and its status: done, to do or failed. Nothing is written."""
-    plan = plan_study(study, results_folder(study, out))
+    plan = Plan(study, results_folder(study, out))
     return _statuses(plan, plan.failures)
 
 
@@ -46,7 +46,7 @@ def run_study(
     """
     study = study if isinstance(study, Study) else read_study(Path(study))
     out = results_folder(study, out)
-    plan = plan_study(study, out)
+    plan = Plan(study, out)
     for each in plan.absent:
         say(each.why)
     failures = list(plan.failures)
@@ -59,8 +59,8 @@ def run_study(
                 for label, stage in (("Reading texts", plan.features), ("Jobs", plan.jobs)):
                     for _, failed in zip(progress(stage, label), execute(stage), strict=True):
                         failures += failed
-        summaries = Summaries(study, plan, out)
-        sections = [section for analysis in study.analyses for section in summaries.sections(analysis)]
+        summaries = Summaries(plan)
+        sections = [section for each in study.analyses for section in each.module.summarise(summaries, each)]
         failures = sorted([*failures, *summaries.failures], key=lambda failure: failure.part)
         statuses = _statuses(plan, failures)
         write_table(folder / "jobs.tsv", statuses)

@@ -40,10 +40,3 @@ def load_decoder(path: Path | str, lm: LanguageModel | None = None, **options: A
 def saved_language_model(settings: dict[str, Any], device: str | None = None) -> LanguageModel:
     """The language model that saved settings name."""
     return LanguageModel(settings["model"]["name"], dtype=settings["model"]["dtype"], device=device)
-
-
-def decodes_trials(folder: Path) -> bool:
-    """Whether a results folder holds decoders of trials, whose runs need no timing."""
-    return any(
-        "pooling" in read_archive(path, DECODER)[0] for path in sorted(folder.glob("*_decoder.npz"))[:1]
-    )

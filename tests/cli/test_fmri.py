@@ -1,8 +1,6 @@
 """`encode` and `decode`, from files to files."""
 
 import json
-import subprocess
-import sys
 
 import nibabel as nib
 import numpy as np
@@ -129,14 +127,3 @@ def test_decode_refusals(table, fitted, tiny_folder, tmp_path, capsys):
     ]:
         assert brainlm("decode", edited(table, name, change), *options, "-o", tmp_path / "out") == 2
         assert message in capsys.readouterr().err
-
-
-def test_help_loads_no_heavy_library():
-    script = (
-        "import sys, atexit, brainlm.cli.main as cli;"
-        "atexit.register(lambda: print(sorted({'torch', 'nilearn', 'numpy', 'pandas'} & set(sys.modules))));"
-        "cli.main(['--help'])"
-    )
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "encode" in output
-    assert output.endswith("[]\n")

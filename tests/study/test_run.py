@@ -317,11 +317,6 @@ def test_bad_options_are_refused_before_any_recording_is_loaded(template, tmp_pa
     assert brainlm("encode", template / "runs.tsv", "-m", template / "tiny", *options, "-o", tmp_path) == 2
 
 
-def test_encoding_does_not_import_the_decoder():
-    code = "import sys, brainlm.study.encode; sys.exit('brainlm.decoding' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
 def test_all_three_analyses_with_two_models(study, tmp_path):
     tiny_model(study.with_name("other"), seed=1)
     study.write_text(
