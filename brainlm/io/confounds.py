@@ -20,7 +20,7 @@ MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 # These two match a `name_key`, and so the camel case of fMRIPrep's first versions too.
 _DUMMY = "nonsteadystate"
 _OF_FMRIPREP = re.compile(r"[at]compcor\d+|framewisedisplacement|(std)?dvars|globalsignal")
-_SCRUBBED_BY = ("framewise_displacement", "std_dvars")
+_SCRUBBED_BY = {"framewise_displacement", "std_dvars"}
 # fMRIPrep writes hundreds of columns to choose from; a table of the user's own has been chosen already.
 _FMRIPREP = {*MOTION, "trans_x_derivative1_power2", "csf", "white_matter", "global_signal"}
 
@@ -43,12 +43,14 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
     flags = [name for name in table if name_key(name).startswith(_DUMMY)]
     censored = (_numbers(table, flags) > 0).any(axis=1).to_numpy().copy()
     notes = ["Volumes flagged as non-steady-state were left out."] if censored.any() else []
+    # The table's columns by the names that fMRIPrep would give them.
+    columns = {re.sub(r"[\s.-]+", "_", name.lower()): name for name in table}
     if strategy == "auto":
-        strategy = "simple" if set(table) >= _FMRIPREP else "all"
+        strategy = "simple" if set(columns) >= _FMRIPREP else "all"
         if strategy == "all" and any(_OF_FMRIPREP.fullmatch(name_key(name)) for name in table):
             notes.append(
                 "A table of confounds has only some of fMRIPrep's columns (it lacks "
-                f"{', '.join(sorted(_FMRIPREP - set(table)))}), so all that it has were regressed out, and "
+                f"{', '.join(sorted(_FMRIPREP - set(columns)))}), so all that it has were regressed out, and "
                 "not those of the strategy 'simple'. Choose otherwise with --confound-strategy."
             )
     if strategy == "all":
@@ -56,7 +58,7 @@ def read_confounds(path: Path, n_volumes: int, strategy: Strategy = "auto") -> C
     elif strategy == "none":
         names = []
     else:
-        names, kept = _through_nilearn(table, path, strategy)
+        names, kept = _through_nilearn(table, columns, path, strategy)
         notes.append(f"Confounds were chosen by the strategy {strategy!r}.")
         if kept is not None and (scrubbed := ~np.isin(np.arange(n_volumes), kept) & ~censored).any():
             notes.append(f"{path.name}: {scrubbed.sum()} of {n_volumes} volumes were left out for motion.")
@@ -104,17 +106,16 @@ def _refuse_missing(table: pd.DataFrame, path: Path, volumes: np.ndarray) -> Non
         )
 
 
-def _through_nilearn(table: pd.DataFrame, path: Path, strategy: str) -> tuple[list[str], np.ndarray | None]:
+def _through_nilearn(
+    table: pd.DataFrame, columns: dict[str, str], path: Path, strategy: str
+) -> tuple[list[str], np.ndarray | None]:
     """The chosen columns, and the volumes to keep if some are not."""
     from nilearn.interfaces.fmriprep import load_confounds, load_confounds_strategy
 
-    # It chooses columns by name, and refuses any in camel case. Only scrubbing depends on values.
-    names = [name for name in table if name.islower()]
-    outline = pd.DataFrame(
-        np.zeros((len(table) if strategy == "scrubbing" else 2, len(names)), int), columns=names
-    )
+    # It chooses columns by name. Only scrubbing depends on values.
+    outline = pd.DataFrame(0, range(len(table) if strategy == "scrubbing" else 2), list(columns))
     if strategy == "scrubbing":
-        outline = outline.assign(**{name: numbers(table, name) for name in _SCRUBBED_BY if name in table})
+        outline = outline.assign(**{key: numbers(table, columns[key]) for key in _SCRUBBED_BY & set(columns)})
     # nilearn finds confounds only by an image's name, whereas a runs table may pair any two files.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -135,4 +136,4 @@ def _through_nilearn(table: pd.DataFrame, path: Path, strategy: str) -> tuple[li
                 f"{path} does not suit the confound strategy {strategy!r}: "
                 f"{' '.join(str(error).split())[:300]} Choose another with --confound-strategy."
             ) from error
-    return list(chosen.columns), kept if strategy == "scrubbing" else None
+    return [columns[name] for name in chosen], kept if strategy == "scrubbing" else None

@@ -92,6 +92,8 @@ def read_run_rows(
             problems.append(
                 f"{place}: `split` is {given['split']!r}. Write train or test, or leave it empty."
             )
+        if given.get("repeat", 1) % 1:
+            problems.append(f"{place}: `repeat` is {given['repeat']:g}. Write a whole number, from 1.")
         if "subject" not in given and any(cells.get("subject", ())):
             problems.append(f"{place}: `subject` is empty, though other rows have one. Fill it in.")
         if len(stimuli := [name for name in ("transcript", "trials", "events") if name in given]) > 1:

@@ -135,6 +135,7 @@ def test_the_tr_comes_from_the_sidecar_and_then_the_header(tmp_path, step, unit,
         ({"start": 180}, r"barely overlaps.*lasts 200 s.*last 19\d s"),
         ({"tr": 2000}, "milliseconds"),
         ({"split": "dev"}, "line 2: `split` is 'dev'"),
+        ({"repeat": 1.5}, "line 2: `repeat` is 1.5"),
         ({"confound": "a.tsv"}, "Did you mean `confounds`"),
         ({"onset": 4}, "Did you mean `stimulus_onset`"),
         ({"bold": "words.tsv"}, "line 2, column 'word'"),
@@ -297,6 +298,20 @@ def test_a_part_of_fmripreps_confounds_is_used_whole_with_a_note(tmp_path):
     partial = read_confounds(save_table(tmp_path / "c.tsv", motion | {"global_signal": noise(20)}), 20)
     assert partial.values.shape == (20, 7)
     assert "lacks csf, trans_x_derivative1_power2, white_matter" in partial.notes[0]
+
+
+@pytest.mark.parametrize("spelling", [str.upper, lambda name: name.replace("_", " ").title()])
+def test_fmripreps_confounds_are_known_in_any_case_and_spacing(tmp_path, spelling):
+    kinds = ("", "_derivative1", "_power2", "_derivative1_power2")
+    names = [name + kind for name in (*MOTION, "csf", "white_matter", "global_signal") for kind in kinds]
+    table = dict(zip([*names, "cosine00", "a_comp_cor_00"], noise(38, 40), strict=True))
+    table |= {"framewise_displacement": np.eye(40)[20], "std_dvars": np.zeros(40)}
+    plain = save_table(tmp_path / "plain.tsv", table)
+    other = save_table(tmp_path / "other.tsv", {spelling(name): values for name, values in table.items()})
+    for strategy, n_columns, censored in (("auto", 27, ()), ("scrubbing", 33, (20,))):
+        expected, found = (read_confounds(path, 40, strategy) for path in (plain, other))
+        assert (found.values.shape[1], found.censored, found.n_cosines) == (n_columns, censored, 1)
+        np.testing.assert_array_equal(found.values, expected.values)
 
 
 def test_regressors_are_read_by_name(folder):
