@@ -37,7 +37,7 @@ class Run:
     space : the targets that `load` returns.
     tr : seconds between volumes.
     start : when the first volume was sampled, in seconds on the transcript's clock.
-    confounds : (n_volumes, n_confounds) nuisance regressors, all finite.
+    confounds : (n_volumes, n_confounds) nuisance regressors, finite but for censored volumes.
     censored : numbers of the volumes to leave out.
     regressors : the user's own predictors by name, each (n_volumes,).
     masked : whether the user's mask chose the targets. If not, a volume's mask is computed.
@@ -75,11 +75,27 @@ class Run:
     described: bool = False
     n_cosines: int = 0
 
+    def __post_init__(self) -> None:
+        def require(sound: object, rule: str) -> None:
+            if not sound:
+                raise InputError(f"Run {self.name}: {rule}.")
+
+        n, censored = self.n_volumes, np.asarray(self.censored)
+        require(0 < self.tr < np.inf, "`tr` must be a positive number of seconds")
+        require(self.split in ("train", "test", None), "`split` must be 'train', 'test' or None")
+        numbered = censored.dtype != bool and set(self.censored) <= set(range(n))
+        require(numbered, f"`censored` must list the numbers of volumes, from 0 to {n - 1}")
+        if self.confounds is not None:
+            require(np.shape(self.confounds)[:-1] == (n,), f"`confounds` must have shape ({n}, n_confounds)")
+            kept = np.delete(self.confounds, censored.astype(int), axis=0)
+            require(np.isfinite(kept).all(), "`confounds` has missing values. Fill them in")
+
     @classmethod
     def from_array(
         cls, name: str, bold: np.ndarray, tr: float, names: tuple[str, ...] | None = None, **fields: Any
     ) -> "Run":
         """A run from (n_volumes, n_targets) BOLD in memory. Columns with `names` are regions."""
+        bold = np.asarray(bold)
         if bold.ndim != 2:
             raise InputError(
                 f"Run {name}: expected (n_volumes, n_targets) BOLD, but its shape is {bold.shape}."
@@ -89,7 +105,9 @@ class Run:
             raise InputError(
                 f"Run {name} has {n_targets} columns and {len(names)} names. Give each a name of its own."
             )
-        space = BrainSpace("columns", (n_targets,), np.arange(n_targets), names=names)
+        space = BrainSpace(
+            "columns", (n_targets,), np.arange(n_targets), names=None if names is None else tuple(names)
+        )
         return cls(name, lambda: bold, space, n_volumes, tr, **fields)
 
     @classmethod

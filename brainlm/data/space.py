@@ -32,6 +32,12 @@ class BrainSpace:
         return len(self.indices)
 
     @property
+    def nouns(self) -> tuple[str, str]:
+        """What one target is called, and several."""
+        nouns = {"volume": ("voxel", "voxels"), "surface": ("vertex", "vertices")}
+        return nouns.get(self.kind, ("target", "targets"))
+
+    @property
     def target_names(self) -> list[str]:
         """Each target's column name, its voxel as ``i_j_k``, or its column number."""
         if self.names is not None:

@@ -99,7 +99,7 @@ def run_warnings(runs: Sequence[Run]) -> list[str]:
     with_confounds = {run.subject for run in runs if run.confounds is not None}
     for run in runs:
         who = f"Subject {run.subject}, run {run.name}"
-        if run.confounds is None and run.subject in with_confounds and not run.estimated:
+        if run.confounds is None and run.subject in with_confounds:
             warnings.append(
                 f"{who} has no confounds, though the subject's other runs do. Check for its table."
             )

@@ -14,6 +14,7 @@ from brainlm.io.atlases import Atlas
 from brainlm.io.geometry import require_same_geometry, whole_space
 from brainlm.io.recordings import Loader
 from brainlm.io.scratch import scratch_matrix
+from brainlm.io.timing import require_overlap
 from brainlm.preprocessing.cleaning import clean, kept_volumes, nuisance_basis
 from brainlm.preprocessing.masking import brain_voxels
 from brainlm.preprocessing.regions import label_targets, most_responsive, occupied
@@ -45,6 +46,8 @@ def prepare_subject(
     """
     settings = settings or PreprocessingSettings()
     name = _one_subject(runs)
+    for run in runs:
+        require_overlap(run)
     scans, models = runs, [TrialModel.of(run, settings) if run.events else None for run in runs]
     runs = [model.run if model else run for model, run in zip(models, scans, strict=True)]
     bases = [nuisance_basis(run, settings) for run in runs]
@@ -214,9 +217,7 @@ def _usable(
 
 
 def _count(n_targets: int | np.integer, space: BrainSpace) -> str:
-    one, many = {"volume": ("voxel", "voxels"), "surface": ("vertex", "vertices")}.get(
-        space.kind, ("target", "targets")
-    )
+    one, many = space.nouns
     return f"{n_targets} {one if n_targets == 1 else many}"
 
 

@@ -103,7 +103,8 @@ class Dataset:
             try:
                 space = spaces[name] if spaces else None
                 yield self._checked(
-                    prepare_subject(runs, self.settings, self.atlas, space=space, progress=self.progress)
+                    prepare_subject(runs, self.settings, self.atlas, space=space, progress=self.progress),
+                    runs,
                 )
             except EmptySubject as error:
                 self.left_out.append(Exclusion(name, "the whole subject", str(error)))
@@ -118,12 +119,12 @@ class Dataset:
         for each in self.warnings:
             say(f"Warning: {each.why}")
 
-    def _checked(self, subject: Subject) -> Subject:
-        doubts = run_warnings([run.run for run in subject.runs])
+    def _checked(self, subject: Subject, runs: Sequence[Run]) -> Subject:
+        """`runs` are as they were read, before any trial's response was estimated."""
+        self.warnings += [Exclusion(subject.name, "recordings", why) for why in run_warnings(runs)]
         if lags := check_lags(subject):
             self.lags[subject.name] = lags
-            doubts += lags.warnings
-        self.warnings += [Exclusion(subject.name, "timing", why) for why in doubts]
+            self.warnings += [Exclusion(subject.name, "timing", why) for why in lags.warnings]
         return subject
 
 
@@ -141,7 +142,8 @@ def load_subjects(data: Path | str, **settings: Any) -> list[Subject]:
 
     It warns of subjects who are left out, and of doubts about timing.
     """
-    dataset = Dataset(DataSettings(data=Path(data), **settings))
+    given = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
+    dataset = Dataset(DataSettings(data=Path(data), **given))
     subjects = list(dataset.subjects())
     for each in (*dataset.left_out, *dataset.warnings):
         warnings.warn(each.why, stacklevel=2)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from brainlm import InputError, Run, prepare_subject, read_atlas, read_runs
 from brainlm.io import scratch
 from brainlm.preprocessing.settings import PreprocessingSettings as Settings
 from brainlm.preprocessing.subject import EmptySubject
-from tests.recordings import AFFINE, noise, runs_table, save_table, save_volume
+from tests.recordings import AFFINE, noise, runs_table, save_table, save_volume, speech
 
 
 def prepared(*arrays, names=None, settings=None, space=None, **fields):
@@ -74,6 +75,30 @@ def test_the_high_pass_adds_only_the_cosines_that_fmriprep_lacks(tmp_path, high_
 def test_a_trend_is_removed_across_censored_volumes():
     (run,) = prepared(noise(60, 2), censored=tuple(range(20, 35))).runs
     np.testing.assert_allclose(run.without_nuisance(run.times[:, None]), 0, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"confounds": np.r_[np.nan, noise(99)][:, None]}, "missing values"),
+        ({"confounds": noise(3, 100)}, r"shape \(100, n_confounds\)"),
+        ({"censored": np.arange(100) == 50}, "numbers of volumes"),
+        ({"censored": (100,)}, "from 0 to 99"),
+        ({"split": "Test"}, "`split` must be"),
+        ({"transcript": speech(), "start": 2000}, "barely overlaps"),
+    ],
+)
+def test_a_run_in_memory_is_checked_like_one_from_files(fields, message):
+    with pytest.raises(InputError, match=message):
+        prepared(noise(100, 2), **fields)
+
+
+def test_a_data_frame_with_a_gap_in_a_censored_volume_is_cleaned():
+    confounds = np.r_[np.nan, noise(99, seed=1)][:, None]
+    table = pd.DataFrame(noise(100, 2), columns=["a", "b"])
+    subject = prepared(table, names=table.columns, confounds=pd.DataFrame(confounds), censored=(0,))
+    assert subject.regions.names == ("a", "b")
+    np.testing.assert_allclose(confounds[1:].T @ subject.runs[0].bold, 0, atol=1e-3)
 
 
 def test_confounds_that_leave_nothing_are_refused():

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 from nilearn.glm.first_level import make_first_level_design_matrix
 
-from brainlm import InputError, check_runs, prepare_subject, read_runs, read_trials
+from brainlm import InputError, check_runs, load_subjects, prepare_subject, read_runs, read_trials
 from tests.trial_studies import sentences, write_trials
 
 TEXTS = ["Well, it rained.", 'She said "no".', "None", "The café; closed."]
@@ -89,6 +90,18 @@ def test_the_glm_recovers_planted_responses(tmp_path):
     [censored] = prepare_subject([replace(scan, censored=tuple(range(40, 52)))]).runs
     assert 35 <= len(censored.volumes) < 40
     assert np.corrcoef(censored.bold[:, :][:, 0], planted[censored.volumes, 0])[0, 1] > 0.98
+
+
+def test_a_raw_run_without_confounds_is_doubted_and_an_atlas_may_be_a_path(tmp_path):
+    raw_run(tmp_path)
+    shutil.copy(tmp_path / "bold.npy", tmp_path / "copy.npy")
+    pd.DataFrame({"x": np.random.default_rng(1).normal(size=180)}).to_csv(tmp_path / "c.tsv", index=False)
+    np.save(tmp_path / "atlas.npy", [1, 1, 2, 2, 2, 2])
+    rows = {"bold": ["bold.npy", "copy.npy"], "confounds": ["c.tsv", ""], "events": "events.tsv", "tr": 2}
+    pd.DataFrame(rows).to_csv(tmp_path / "runs.tsv", sep="\t", index=False)
+    with pytest.warns(UserWarning, match="run copy has no confounds"):
+        [subject] = load_subjects(tmp_path, atlas=tmp_path / "atlas.npy")
+    assert subject.regions.names == ("1", "2")
 
 
 @pytest.mark.filterwarnings("ignore:Matrix is singular")
