@@ -1,6 +1,5 @@
 """The runs table of a dataset folder: BIDS with derivatives, or the layout of LeBel et al. (2023)."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 
 from brainlm.data.errors import InputError, unknown_choice
 from brainlm.data.run import Exclusion
+from brainlm.data.words import natural_order
 from brainlm.io.aligners import WORD_NAMES
 from brainlm.io.bids import Folders, entities, metadata
 from brainlm.io.files import refuse, why_absent
@@ -87,9 +87,9 @@ def _cell(value: Any) -> str:
 
 
 def _visible(paths: Iterable[Path]) -> list[Path]:
-    """In natural order, in which run-2 comes before run-10."""
+    """Those that are not hidden, in natural order."""
     shown = (path for path in paths if not path.name.startswith("."))
-    return sorted(shown, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path)))
+    return sorted(shown, key=lambda path: natural_order(str(path)))
 
 
 def _lebel(folder: Path, subjects: Sequence[str]) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from brainlm.data.errors import InputError
 from brainlm.data.space import BrainSpace
 
 CORTEX = {"CIFTI_STRUCTURE_CORTEX_LEFT": "left", "CIFTI_STRUCTURE_CORTEX_RIGHT": "right"}
+NIFTI_MNI = 4  # NIfTI's code for the MNI152 space.
 # Millimetres; float32 headers of one grid differ by less.
 AFFINE_TOLERANCE = 1e-3
 

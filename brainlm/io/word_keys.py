@@ -1,6 +1,5 @@
 """The columns that say which word a row is about: whole texts from rows in any order, and joins to them."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brainlm.data.errors import InputError
-from brainlm.data.words import bare_word
+from brainlm.data.words import bare_word, natural_order
 from brainlm.io.cells import name_key
 from brainlm.io.tables import find_column, numbers, source
 
@@ -61,7 +60,7 @@ def numbered(table: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
             f"{source(table)}, line {table.index[empty.argmax()]}: the column {column!r} is empty. Fill it "
             "in. (In pandas, keep_default_na=False keeps words such as null.)"
         )
-    ordered = sorted(set(labels), key=lambda label: (re.sub(r"\d+", lambda m: m[0].zfill(20), label), label))
+    ordered = sorted(set(labels), key=natural_order)
     return pd.Index(ordered).get_indexer(labels)[codes], np.array(ordered, dtype=object)
 
 

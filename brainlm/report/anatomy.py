@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brainlm.data.space import BrainSpace
-from brainlm.io.geometry import CORTEX
+from brainlm.io.geometry import CORTEX, NIFTI_MNI
 
 # The centres of the corner voxels, in millimetres, of the MNI grids of FSL, TemplateFlow, nilearn and SPM.
 _MNI_BOXES = np.array(
@@ -19,7 +19,6 @@ _MNI_BOXES = np.array(
         [(-78, -112, -50), (78, 76, 85)],
     ]
 )
-_NIFTI_MNI = 4
 _FSAVERAGE5 = 10242
 # The finer fsaverage meshes begin with the vertices of fsaverage5.
 _FSAVERAGE_SIZES = (_FSAVERAGE5, 40962, 163842)
@@ -129,7 +128,7 @@ def _is_mni(shape: tuple[int, ...], affine: np.ndarray, code: int | None = None)
         return False
     corners = affine[:3, 3] + np.outer([0, 1], sizes * (np.array(shape) - 1))
     misfit = np.abs(_MNI_BOXES - corners).max(axis=(1, 2)).min()
-    return bool(misfit <= (30 if code == _NIFTI_MNI else np.clip(sizes.max(), 1.5, 10)))
+    return bool(misfit <= (30 if code == NIFTI_MNI else np.clip(sizes.max(), 1.5, 10)))
 
 
 @cache

@@ -88,6 +88,11 @@ class Scale:
         return np.vstack([np.zeros(4), colours, colours * [1, 1, 1, _FADED_OPACITY]])
 
 
+def mappable(subjects: Sequence[SubjectResult]) -> list[SubjectResult]:
+    """Those whose targets are more than plain columns."""
+    return [each for each in subjects if each.parcels is not None or each.space.kind != "columns"]
+
+
 def brain_map(subject: SubjectResult, values: np.ndarray, strong: np.ndarray | None = None) -> BrainMap:
     """A value for each row of `subject.scores`. Where those are region means, each paints its parcel."""
     values = np.asarray(values, dtype=float)
@@ -164,9 +169,9 @@ def _figure(rows: Sequence[tuple[str, Backdrop, np.ndarray]], scale: Scale) -> "
         names = map(short_name, scale.categories)
         figure.legend(keys, names, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
         return figure
-    mappable = ScalarMappable(Normalize(scale.low, scale.high), scale.colours())
+    colours = ScalarMappable(Normalize(scale.low, scale.high), scale.colours())
     bar = figure.colorbar(
-        mappable,
+        colours,
         ax=list(column),
         location="bottom",
         fraction=0.1 / figure.get_figheight(),

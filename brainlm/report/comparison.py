@@ -7,6 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from brainlm.encoding.comparison import ComparisonResult
+from brainlm.encoding.findings import FDR
 from brainlm.report.brain import Scale, brain_figures, brain_map
 from brainlm.report.encoding_figures import MAX_BARS, legend_beside, short_name
 from brainlm.report.exclusions import exclusions_section
@@ -50,7 +51,7 @@ def comparison_sections(result: ComparisonResult, *, simulated: bool = False) ->
     best = models.loc[
         models.groupby("region", sort=False)["r"].idxmax(), ["region", "model", "r", "r_gain", "q_gain"]
     ]
-    undecided = pairs[~(pairs["q"] < 0.05)]
+    undecided = pairs[~(pairs["q"] < FDR)]
     rivals = {(row.region, name) for row in undecided.itertuples() for name in (row.model, row.other)}
     clear = [(row.region, row.model) not in rivals for row in best.itertuples()]
     subjects = result.results[0].subjects
@@ -85,7 +86,7 @@ def comparison_sections(result: ComparisonResult, *, simulated: bool = False) ->
             simulated=simulated,
         ),
         pairs=table_html(
-            shown, "Smallest p first; pairs.tsv has all.", headers=_HEADERS, bold=list(shown["q"] < 0.05)
+            shown, "Smallest p first; pairs.tsv has all.", headers=_HEADERS, bold=list(shown["q"] < FDR)
         ),
     )
     return [section, exclusions_section(result.results[0].exclusions)]

@@ -10,7 +10,7 @@ from brainlm.encoding.findings import FDR
 from brainlm.encoding.group import GROUP
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.report import encoding_figures as figures
-from brainlm.report.brain import BrainMap, Scale, brain_figures, brain_map, mean_map
+from brainlm.report.brain import BrainMap, Scale, brain_figures, brain_map, mappable, mean_map
 from brainlm.report.exclusions import exclusions_section
 from brainlm.report.interpretation import Interpretation
 from brainlm.report.methods import describe_features, methods_section
@@ -65,10 +65,7 @@ def _significant(table: pd.DataFrame) -> np.ndarray:
 
 
 def _target_noun(subject: SubjectResult) -> tuple[str, str]:
-    if subject.parcels is not None:
-        return "region mean", "region means"
-    nouns = {"volume": ("voxel", "voxels"), "surface": ("vertex", "vertices")}
-    return nouns.get(subject.space.kind, ("target", "targets"))
+    return subject.space.nouns if subject.parcels is None else ("region mean", "region means")
 
 
 def _table(table: pd.DataFrame, caption: str) -> Markup:
@@ -124,7 +121,7 @@ def _summary(result: EncodingResult, regions: pd.DataFrame, simulated: bool) -> 
 
 
 def _maps(subjects: Sequence[SubjectResult], simulated: bool) -> Section | None:
-    subjects = [each for each in subjects if each.parcels is not None or each.space.kind != "columns"]
+    subjects = mappable(subjects)
     if not subjects:
         return None
 

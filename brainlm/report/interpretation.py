@@ -10,7 +10,7 @@ from brainlm.encoding.findings import FDR, LEVELS
 from brainlm.encoding.preference import any_level
 from brainlm.encoding.results import EncodingResult, SubjectResult
 from brainlm.report import interpretation_figures as figures
-from brainlm.report.brain import BrainMap, Scale, brain_figures, brain_map
+from brainlm.report.brain import BrainMap, Scale, brain_figures, brain_map, mappable
 from brainlm.report.encoding_figures import MAX_BARS, MAX_CURVES
 from brainlm.report.page import Section, figure_html, render_section, table_html
 
@@ -119,10 +119,7 @@ class Interpretation:
         return [shown, self._brains(maps, scale, f"The best {noun} where there is a significant gain")]
 
     def _mapped(self) -> list[SubjectResult]:
-        spatial = [
-            each for each in self.result.subjects if each.parcels is not None or each.space.kind != "columns"
-        ]
-        return spatial[:_MAX_MAPPED]
+        return mappable(self.result.subjects)[:_MAX_MAPPED]
 
     def _brains(self, maps: list[BrainMap], scale: Scale, what: str) -> Markup:
         return brain_figures(maps, scale, what, simulated=self.simulated)

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from brainlm.data.space import BrainSpace, Regions
+from brainlm.io.geometry import NIFTI_MNI
 
 REGION_RADIUS_MM = 28.0
-_NIFTI_MNI = 4
 _MNI_CORNER = np.array([-76.0, -112.0, -68.0])
 _MNI_EXTENT = np.array([152.0, 188.0, 152.0])
 
@@ -47,7 +47,7 @@ def grey_matter(voxel_size: float) -> BrainSpace:
     template = image.smooth_img(datasets.load_mni152_gm_template(resolution=2), voxel_size)
     density = image.resample_img(template, affine, shape, interpolation="linear").get_fdata()
     return BrainSpace(
-        "volume", shape, np.flatnonzero(density > 0.3), affine=affine, geometry={"code": _NIFTI_MNI}
+        "volume", shape, np.flatnonzero(density > 0.3), affine=affine, geometry={"code": NIFTI_MNI}
     )
 
 

@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from brainlm.data.space import BrainSpace
 
-MOTION_COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 # Gives a lag-one autocorrelation of about 0.4 at a TR of 2 s, once the white part is added.
 _MEMORY_SECONDS = 3.4
 _SMOOTHNESS_MM = 5.0
@@ -39,7 +38,7 @@ def background(space: BrainSpace, n_volumes: int, tr: float, rng: np.random.Gene
 
 
 def head_motion(n_volumes: int, rng: np.random.Generator) -> np.ndarray:
-    """(n_volumes, 6) `MOTION_COLUMNS` in millimetres and radians: a slow walk with tremor and a few jerks."""
+    """(n_volumes, 6) shifts in millimetres and turns in radians: a slow walk with tremor and a few jerks."""
     jerks = rng.random((n_volumes, 1)) < 0.02
     walk = np.cumsum(rng.standard_normal((n_volumes, 6)) * np.where(jerks, 0.1, 0.01), axis=0)
     # A rotation moves the cortex, some 50 mm from the axis, as far as a translation does.

@@ -11,10 +11,10 @@ import pandas as pd
 from brainlm.data.errors import InputError
 from brainlm.data.progress import Progress, silent
 from brainlm.data.space import BrainSpace
+from brainlm.io.confounds import MOTION
 from brainlm.io.files import read_text, refuse, why_absent
 from brainlm.io.outputs import file_label, output_folder, write_json, write_table
 from brainlm.simulation.dataset import Simulation, simulate_dataset, time_stories
-from brainlm.simulation.noise import MOTION_COLUMNS
 from brainlm.simulation.reading import simulate_reading
 from brainlm.simulation.settings import SimulationSettings
 from brainlm.study.model import ModelSettings
@@ -80,7 +80,7 @@ def write_simulation(simulation: Simulation, folder: Path, progress: Progress = 
         stem = f"{run.subject}_{run.name}_simulated"
         bold, confounds = f"bold/{stem}.nii.gz", f"confounds/{stem}.tsv"
         _write_image(folder / bold, space, run.load().T, run.tr)
-        write_table(folder / confounds, pd.DataFrame(run.confounds, columns=MOTION_COLUMNS))
+        write_table(folder / confounds, pd.DataFrame(run.confounds, columns=MOTION))
         rows.append(
             {
                 "subject": run.subject,
