@@ -14,6 +14,7 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from brainlm.data.settings import Settings
     from brainlm.encoding.settings import EncodingSettings
+    from brainlm.lm.model import LanguageModel
     from brainlm.study.data import DataSettings
     from brainlm.study.model import ModelSettings
 
@@ -91,6 +92,10 @@ def including(*groups: Command) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def one_model(model: Model = DEFAULT_MODEL, device: Device = None, dtype: Dtype = "float32") -> None:
+    """The fields of `ModelSettings`."""
 
 
 def running(device: Device = None, dtype: Dtype = "float32", seed: Seed = 0) -> None:
@@ -184,6 +189,11 @@ def settings_from(kind: type[S], parameters: Mapping[str, Any]) -> S:
         return kind(**given)
     except BadSetting as error:
         raise BadSetting(f"--{error.name.replace('_', '-')}", error.value, error.cause) from error
+
+
+def load_model(parameters: Mapping[str, Any]) -> "LanguageModel":
+    """The model that the options of `one_model` name."""
+    return models_from([parameters["model"]], parameters)[0].load()
 
 
 def models_from(names: Sequence[str], parameters: Mapping[str, Any]) -> list["ModelSettings"]:

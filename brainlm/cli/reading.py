@@ -33,7 +33,12 @@ def _reading(
     ] = None,
     predictors: Annotated[
         opt.Items,
-        _of_analysis("More for the baseline: your columns, position, sentence_final.", metavar="LIST"),
+        _of_analysis(
+            "More for the baseline: your columns, position, sentence_final.",
+            "--predictors",
+            "--predictor",
+            metavar="LIST",
+        ),
     ] = None,
     log: Annotated[bool, _of_analysis("Model log times.", "--log")] = False,
     entropy: Annotated[bool, _of_analysis("Add the model's entropy as a predictor.", "--entropy")] = False,

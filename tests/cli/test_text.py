@@ -109,7 +109,9 @@ def test_extract_writes_each_layer_and_a_second_run_needs_no_model(run, tiny_lm,
         assert saved["words"].tolist() == WORDS
         np.testing.assert_allclose(saved["layer_2"], expected[2], atol=1e-5)
     assert "0 to 3" in run("extract", "story.txt", "a", "--layers", "4", "-o", out, status=2)
-    assert "whole numbers" in run("extract", "story.txt", "a", "--layers", "x", "-o", out, status=2)
+    assert "--layers cannot be 'x': it should be an integer" in run(
+        "extract", "story.txt", "a", "--layers", "x", "-o", out, status=2
+    )
     assert "exists" in run("extract", "story.txt", "a", "-o", tmp_path / "story.txt", status=2)
 
 
