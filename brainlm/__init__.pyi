@@ -13,11 +13,13 @@ from .lm.model import LanguageModel as LanguageModel
 from .lm.probes import minimal_pairs as minimal_pairs
 from .lm.probes import word_similarity as word_similarity
 from .preprocessing.checks import check_runs as check_runs
+from .preprocessing.settings import PreprocessingSettings as PreprocessingSettings
 from .preprocessing.subject import prepare_subject as prepare_subject
 from .reading.analysis import fit_reading_times as fit_reading_times
 from .ridge.estimator import VoxelwiseRidge as VoxelwiseRidge
 from .simulation.dataset import simulate_dataset as simulate_dataset
 from .simulation.dataset import time_stories as time_stories
+from .simulation.settings import SimulationSettings as SimulationSettings
 from .study.data import load_subjects as load_subjects
 from .study.run import run_study as run_study
 from .study.sample import sample_folder as sample_folder
