@@ -142,8 +142,8 @@ def load_subjects(data: Path | str, **settings: Any) -> list[Subject]:
 
     It warns of subjects who are left out, and of doubts about timing.
     """
-    given = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
-    dataset = Dataset(DataSettings(data=Path(data), **given))
+    settings |= {name: str(value) for name, value in settings.items() if isinstance(value, Path)}
+    dataset = Dataset(DataSettings(data=Path(data), **settings))
     subjects = list(dataset.subjects())
     for each in (*dataset.left_out, *dataset.warnings):
         warnings.warn(each.why, stacklevel=2)

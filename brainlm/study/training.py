@@ -48,7 +48,8 @@ def train_model(
     **settings: Any,
 ) -> Training:
     """Trains an "ngram", "lstm" or "embeddings" model on lists of words. `LanguageModel(out)` loads it."""
-    chosen = TrainingSettings(**settings | {"kind": kind})
+    settings["kind"] = kind
+    chosen = TrainingSettings(**settings)
     return _train_into(Path(out), texts, chosen, provenance([chosen], [], [], chosen.seed), device, progress)
 
 
