@@ -28,15 +28,14 @@ model, tokenizer = (kind.from_pretrained("openai-community/gpt2") for kind in (A
 def activations(words):
     encoded = tokenizer(" ".join(words), return_offsets_mapping=True)
     ends = np.cumsum([len(word) + 1 for word in words]) - 1
-    ids, rows = encoded.input_ids, []
-    for start in range(0, max(1, len(ids) - 31), 64):
-        window = torch.tensor([[tokenizer.bos_token_id, *ids[start : start + 95]]])
-        rows.append(
-            torch.cat(model(window, output_hidden_states=True).hidden_states)[:, 32 if start else 1 :]
-        )
-    return torch.cat(rows, dim=1).numpy()[
-        :, np.searchsorted([end for _, end in encoded.offset_mapping], ends)
-    ]
+    ids, bos = encoded.input_ids, tokenizer.bos_token_id
+    starts = range(0, max(1, len(ids) - 31), 64)
+    windows = torch.tensor([([bos, *ids[start : start + 95]] + [bos] * 95)[:96] for start in starts])
+    outputs = [model(batch, output_hidden_states=True, use_cache=False) for batch in windows.split(12)]
+    hidden = torch.cat([torch.stack(output.hidden_states) for output in outputs], dim=1).numpy()
+    tokens = np.searchsorted([end for _, end in encoded.offset_mapping], ends)
+    window = np.maximum(tokens - 31, 0) // 64
+    return hidden[:, window, 1 + tokens - 64 * window]
 
 
 def cleaned(values, standardize=None):
@@ -78,7 +77,8 @@ for layer in range(13):
     features = design([(each[layer] - words.mean(axis=0)) / words.std(axis=0) for each in layers])
     features -= controls @ (inverse @ features[train])
     features /= np.sqrt(np.square(features[train]).sum(axis=1).mean())
-    ridge = KernelRidgeCV(np.logspace(-2, 5, 20), cv=folds).fit(features[train], (bold - baseline)[train])
+    ridge = KernelRidgeCV(np.logspace(-2, 5, 20), cv=folds, solver_params={"n_alphas_batch": 1})
+    ridge.fit(features[train], (bold - baseline)[train])
     fits.append((float(ridge.cv_scores_.sum()), np.asarray(ridge.predict(features[~train]))))
 
 recorded, base, extra = bold[~train], baseline[~train], max(fits, key=lambda fit: fit[0])[1]
