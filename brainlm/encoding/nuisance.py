@@ -1,6 +1,5 @@
 """The nuisance signals of runs that a split cuts, which tie one part of such a run to the others."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +17,9 @@ _MOST_REMOVED = 2
 
 
 class SharedNuisance:
-    """Those nuisance signals that reach more than one segment.
+    """Those nuisance signals that reach more than one segment, or a training segment and rows left out.
+
+    A trial is left out if it repeats a test stimulus, and cleaning has mixed it into the rest of its run.
 
     Attributes
     ----------
@@ -29,14 +30,15 @@ class SharedNuisance:
     def __init__(self, runs: Sequence[CleanRun], split: Split) -> None:
         self._split, segments = split, (*split.training, *split.test)
         self._signals: dict[int, np.ndarray] = {}
-        for run, n_blocks in Counter(segment.run for segment in split.training).items():
-            if n_blocks > 1:
-                own = runs[run].nuisance
-                reach = sum(own[each.rows].any(axis=0) for each in segments if each.run == run)
-                self._signals[run] = own[:, np.greater(reach, 1)]
+        for run in dict.fromkeys(segment.run for segment in split.training):
+            own, used = runs[run].nuisance, [each.rows for each in segments if each.run == run]
+            reach = np.sum([own[rows].any(axis=0) for rows in used], axis=0)
+            trained = own[np.concatenate([each.rows for each in split.training if each.run == run])]
+            reach += trained.any(axis=0) & np.delete(own, np.concatenate(used), axis=0).any(axis=0)
+            self._signals[run] = own[:, reach > 1]
         places = block_slices([len(segment.rows) for segment in segments])
         columns = block_slices([each.shape[1] for each in self._signals.values()])
-        self._stacked = np.zeros((places[-1].stop, columns[-1].stop if columns else 0))
+        self._stacked = np.zeros((places[-1].stop, columns[-1].stop))
         for (run, signals), own_columns in zip(self._signals.items(), columns, strict=True):
             for segment, place in zip(segments, places, strict=True):
                 if segment.run == run:
@@ -47,7 +49,7 @@ class SharedNuisance:
 
     def removed(self, run: int, raw: np.ndarray, cleaned: np.ndarray) -> np.ndarray:
         """(n_signals of the run, n_columns) how much of each the cleaning took from the run's columns."""
-        if run not in self._signals:
+        if run not in self._signals or not self._signals[run].size:
             return np.zeros((0, raw.shape[1]))
         weights = self._signals[run].T @ (raw - raw.mean(axis=0))
         most = _MOST_REMOVED * np.linalg.norm(cleaned, axis=0)

@@ -69,6 +69,19 @@ def test_cleaning_runs_that_share_stimuli_does_not_lift_r(tiny_lm, split):
     assert abs(pd.concat(scores).r.mean()) < 0.015
 
 
+def test_cleaning_does_not_carry_left_out_repeats_of_test_stimuli_into_training():
+    rng, model, scores = np.random.default_rng(7), EncodingModel("random:100", pooling="mean"), []
+    for k in range(8):
+        repeats = [[*range(40 + 25 * run, 65 + 25 * run), *rng.permutation(40)[:15]] for run in range(5)]
+        shown = np.concatenate([*map(rng.permutation, repeats), np.arange(40)])
+        noise = rng.normal(size=(240, 100)) + 1.5 * rng.normal(size=(165, 100))[shown]
+        trials = Trials(np.array(sentences(165, k))[shown].tolist(), splits=["train"] * 200 + ["test"] * 40)
+        scores.append(
+            model.fit(viewer(noise, trials, 6, confounds=rng.normal(size=(240, 10)))).result_.scores
+        )
+    assert abs(pd.concat(scores).r.mean()) < 0.02
+
+
 def test_a_control_that_is_nearly_a_confound_costs_little(tiny_lm):
     rng, told = np.random.default_rng(6), story(0, 360)
     bold = response(told, np.ones(len(told)), 360) + smooth_noise(rng, 360, 50)
