@@ -85,8 +85,7 @@ def _time_course(
     ]
     in_run, in_predictions = (np.concatenate(each) for each in zip(*parts, strict=True))
     recorded, predicted = np.zeros((2, len(in_run), len(subject.regions.names)))
-    for batch in batches_within(targets):
-        own = slice(batch.start - targets.start, batch.stop - targets.start)
+    for batch, own in batches_within(targets):
         recorded += subject.regions.mean(problem.runs[first].bold[:, batch][in_run], own)
         predicted += subject.regions.mean(predictions[: in_predictions.max() + 1, batch][in_predictions], own)
     return TimeCourse(subject.runs[first].run.name, problem.runs[first].times[in_run], recorded, predicted)

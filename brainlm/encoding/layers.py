@@ -64,7 +64,7 @@ def search_layers(
                     least[owner, fold], choices[owner][fold] = loss, layer
                     if fold == len(fold_rows) - 1:
                         fits[owner] = fit
-                    for batch in batches_within(targets):
+                    for batch, _ in batches_within(targets):
                         predictions[fold_rows[fold], batch] = fit.predictions[fold_rows[fold], batch]
     chosen, best = [list(each.values()) for each in choices], [fits[owner] for owner in range(len(owners))]
     if len(features) > 1:
@@ -87,7 +87,7 @@ def fit_chosen(
             if own[-1] == layer:
                 fits[owner] = fit
             for rows, wanted in zip(_fold_rows(problem, len(own)), own, strict=True):
-                for batch in batches_within(targets) if wanted == layer else ():
+                for batch, _ in batches_within(targets) if wanted == layer else ():
                     predictions[rows, batch] = fit.predictions[rows, batch]
     return [fits[owner] for owner in range(len(owners))], predictions
 
@@ -106,7 +106,7 @@ def segment_scores(problem: Problem, predictions: ReadableMatrix) -> np.ndarray:
     return np.hstack(scores)
 
 
-def batches_within(targets: slice) -> list[slice]:
-    """Batches that cover a slice of the targets."""
+def batches_within(targets: slice) -> list[tuple[slice, slice]]:
+    """Batches that cover one owner's targets: each among all targets, and among the owner's."""
     first = targets.start
-    return [slice(first + each.start, first + each.stop) for each in target_batches(targets.stop - first)]
+    return [(slice(first + own.start, first + own.stop), own) for own in target_batches(targets.stop - first)]

@@ -58,8 +58,7 @@ def _word_drives(
     """(n_words, n_regions) for each stimulus."""
     regions, designer = subject.regions, problem.designer
     weights = np.zeros((fit.ridge.weights.shape[0], len(regions.names)))
-    for batch in batches_within(targets):
-        own = slice(batch.start - targets.start, batch.stop - targets.start)
+    for batch, own in batches_within(targets):
         weights += regions.mean(fit.ridge.weights[:, batch], own)
     drives = [np.zeros((len(stimulus.transcript), len(regions.names))) for stimulus in stimuli]
     n_delays = len(designer.delays or [0])

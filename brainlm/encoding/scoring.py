@@ -48,8 +48,7 @@ def compare(
         for score in TESTS
     }
     tables = []
-    for batch in batches_within(targets):
-        own = slice(batch.start - targets.start, batch.stop - targets.start)
+    for batch, own in batches_within(targets):
         signals = problem.recorded[:, batch], predictions[:, batch], baseline[:, batch]
         scores, draws = [], [flips.scores(*signals)] if flips else []
         for segment, rows in zip(segments, problem.scored_rows, strict=True):
@@ -114,7 +113,7 @@ def noise_ceiling(problem: Problem, targets: slice) -> np.ndarray:
             )
             for story in problem.split.repeats
         ]
-        for batch in batches_within(targets)
+        for batch, _ in batches_within(targets)
     ]
     share = np.hstack(shares).mean(axis=0)
     return np.sqrt(np.where(share > 0, share, np.nan))

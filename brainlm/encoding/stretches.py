@@ -45,13 +45,13 @@ def cut_scores(problem: Problem, predictions: ReadableMatrix, targets: slice, re
         _clusters(trials, links, each) if trials and links else _in_time(problem, each) for each in segments
     ]
     parts = np.zeros((sum(map(len, cuts)), len(regions.names)))
-    for batch in batches_within(targets):
+    for batch, own in batches_within(targets):
         recorded, predicted = problem.recorded[:, batch], predictions[:, batch]
         sums = []
         for rows, cut in zip(problem.scored_rows, cuts, strict=True):
             terms = unit_columns(recorded[rows]) * unit_columns(predicted[rows])
             sums += [terms[stretch].sum(axis=0) for stretch in cut.values()]
-        parts += regions.mean(np.array(sums), slice(batch.start - targets.start, batch.stop - targets.start))
+        parts += regions.mean(np.array(sums), own)
     return Stretches(
         texts=tuple(problem.scored_texts),
         places=tuple(place for cut in cuts for place in cut),
