@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from brainlm import EncodingModel, Trials
+from brainlm import EncodingModel, Run, Trials, prepare_subject
 from brainlm.encoding.analysis import gather
 from tests.studies import response, smooth_noise, story, subject
-from tests.trial_studies import sentences, viewer
+from tests.trial_studies import responses, sentences, viewer
 
 DESIGNS = {"split": (5, 1, 120), "rotating": (5, 0, 120), "blocks": (1, 0, 360)}
 
@@ -80,6 +80,18 @@ def test_cleaning_does_not_carry_left_out_repeats_of_test_stimuli_into_training(
             model.fit(viewer(noise, trials, 6, confounds=rng.normal(size=(240, 10)))).result_.scores
         )
     assert abs(pd.concat(scores).r.mean()) < 0.02
+
+
+def test_repeats_and_the_order_shown_do_not_narrow_the_preferred_layer(tiny_lm):
+    rng, texts, parts = np.random.default_rng(8), np.array(sentences(104)), []
+    bold, model = responses(tiny_lm, texts.tolist()), EncodingModel(tiny_lm, layers=[1, 2], pooling="mean")
+    for tested in (np.arange(40, 104), 40 + rng.permutation(320) % 64):
+        runs = [
+            Run.from_trials(split, bold[rows], Trials(texts[rows].tolist()), split=split)
+            for split, rows in (("train", np.arange(40)), ("test", tested))
+        ]
+        parts.append(model.fit(prepare_subject(runs)).result_.tables["stretches"].r)
+    np.testing.assert_allclose(*parts, atol=1e-5)
 
 
 def test_a_control_that_is_nearly_a_confound_costs_little(tiny_lm):
