@@ -33,7 +33,7 @@ def _training(
 @opt.including(layout, _training)
 def train(
     kind: Annotated[str, Argument(metavar="KIND", help="ngram, lstm or embeddings.")],
-    texts: Annotated[list[Path], Argument(metavar="TEXT...", help="Plain texts, tables or transcripts.")],
+    texts: Annotated[list[Path], Argument(metavar="TEXT", help="Plain texts, tables or transcripts.")],
     out: opt.OutFolder,
     **given: Any,
 ) -> None:
@@ -70,7 +70,7 @@ def sentences(
 @opt.including(opt.one_model)
 def pairs(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Tables or .jsonl with sentence_good and sentence_bad.")
+        list[Path], Argument(metavar="FILE", help="Tables or .jsonl with sentence_good and sentence_bad.")
     ],
     out: Details = None,
     **given: Any,
