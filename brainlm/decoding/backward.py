@@ -1,11 +1,12 @@
 """What is read straight from the recording, before any search: how many words there were, and their topic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from brainlm.data.run import CleanRun, Run
+from brainlm.decoding.channel import Channel
 from brainlm.encoding.splits import Split
 from brainlm.features.resampling import delay_step, resample, response_weights
 from brainlm.ridge.search import fit_ridge
@@ -48,29 +49,44 @@ def told_span(run: Run) -> tuple[float, float]:
 
 
 def fit_backward(
-    runs: Sequence[CleanRun], split: Split, recordings: dict[int, np.ndarray], topics: dict[int, np.ndarray]
+    runs: Sequence[CleanRun],
+    split: Split,
+    channel: Channel,
+    recorded: Sequence[np.ndarray],
+    predicted: Sequence[np.ndarray],
+    topics: Sequence[np.ndarray],
 ) -> BackwardModel:
-    """From each training run's (n_kept, n_directions) values and the (n_words, n_units) topics of its
-    words."""
-    designs, outputs, rates = {}, {}, []
-    for index, values in recordings.items():
-        run, transcript = runs[index], runs[index].run.transcript
-        assert transcript is not None
-        times, tr = moments(run.run), run.run.tr
-        rate = np.histogram(transcript.midpoints, np.append(times, times[-1] + tr) - tr / 2)[0] / tr
-        nearness = np.exp(
-            -0.5 * np.square((times[:, None] - transcript.midpoints) / _TOPIC_SECONDS, dtype="f4")
-        )
-        topic = nearness @ topics[index] / (_TOPIC_SECONDS * np.sqrt(2 * np.pi))
-        designs[index] = run.without_nuisance(_design(run, values)[run.volumes])
-        outputs[index] = run.without_nuisance(np.column_stack([rate, topic]).astype("f4")[run.volumes])
-        rates.append(rate.mean())
-    design, targets = (
-        np.concatenate([each[segment.run][segment.rows] for segment in split.training])
-        for each in (designs, outputs)
+    """From each run's (n_kept, n_directions) values, as recorded and as the encoding model predicts them,
+    and the (n_words, n_units) topics of its words."""
+
+    def stacked(arrays: Iterable[np.ndarray]) -> np.ndarray:
+        clean = [run.without_nuisance(each[run.volumes]) for run, each in zip(runs, arrays, strict=True)]
+        return np.concatenate([clean[segment.run][segment.rows] for segment in split.training])
+
+    def regress(values: Iterable[np.ndarray], outputs: Iterable[np.ndarray]) -> np.ndarray:
+        design = stacked(map(_design, runs, values))
+        fit = fit_ridge(design, design[:, :0], stacked(outputs), split.fold_sizes, _ALPHAS)
+        return np.asarray(fit.weights)
+
+    rates, local = zip(*map(_spoken, (run.run for run in runs), topics), strict=True)
+    # The topic has many units to learn from noisy data, so the encoding model helps: its prediction is added
+    # to the recording, and directions that words hardly move are penalised more.
+    scale = (channel.strength / channel.strength.max()).astype("f4") ** 0.25
+    cleaner = (channel.at_power(one + other) * scale for one, other in zip(recorded, predicted, strict=True))
+    weights = [regress(recorded, rates), regress(cleaner, local) * np.tile(scale, len(_LAGS))[:, None]]
+    return BackwardModel(np.hstack(weights), float(np.median([rate.mean() for rate in rates])))
+
+
+def _spoken(run: Run, topics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each of the `moments`: (n_moments, 1) words per second, and the (n_moments, n_units) sum of their
+    topics."""
+    assert run.transcript is not None
+    times, words = moments(run), run.transcript.midpoints
+    rate = np.histogram(words, np.append(times, times[-1] + run.tr) - run.tr / 2)[0] / run.tr
+    nearness = np.exp(-0.5 * np.square((times[:, None] - words) / _TOPIC_SECONDS, dtype="f4"))
+    return rate.astype("f4")[:, None], (nearness @ topics / (_TOPIC_SECONDS * np.sqrt(2 * np.pi))).astype(
+        "f4"
     )
-    fit = fit_ridge(design, design[:, :0], targets, split.fold_sizes, _ALPHAS)
-    return BackwardModel(np.asarray(fit.weights), float(np.median(rates)))
 
 
 def word_times(times: np.ndarray, rate: np.ndarray, tr: float) -> tuple[np.ndarray, np.ndarray]:

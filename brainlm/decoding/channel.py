@@ -46,7 +46,10 @@ class Channel:
 
         A mean of repeats is scaled to unit variance like any run, which would inflate its signal.
         """
-        values = bold @ self.filters
+        return self.at_power(bold @ self.filters)
+
+    def at_power(self, values: np.ndarray) -> np.ndarray:
+        """(n_volumes, n_directions) values, scaled to the power of the training runs."""
         return values * (self.power / (_power(values, self.strength) or 1.0)) ** 0.5
 
 

@@ -32,3 +32,11 @@ def stretches(word_times: np.ndarray, volume_times: np.ndarray) -> np.ndarray:
 def confidence(found: np.ndarray, in_noise: float) -> np.ndarray:
     """From 0 to 1: the share of the agreement `found` that exceeds what the same search reached in noise."""
     return ratio(found - max(in_noise, 0), found).clip(0, 1)
+
+
+def prominence(topic: np.ndarray, values: np.ndarray, nearness: np.ndarray) -> np.ndarray:
+    """The power of the (n_volumes, n_units) topic that was read, over that of the recording, under each row
+    of (n, n_volumes) weights. Its mean is 1, so it only moves confidence between the stretches of a run."""
+    shares = ratio(nearness, nearness.sum(axis=1, keepdims=True))
+    power = ratio(np.square(shares @ topic).sum(axis=1), shares @ np.square(values).sum(axis=1))
+    return power / power.mean() if power.any() else np.ones_like(power)

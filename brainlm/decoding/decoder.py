@@ -14,7 +14,7 @@ from brainlm.data.transcript import Transcript
 from brainlm.decoding.backward import moments, told_span, word_times
 from brainlm.decoding.base import Decoder
 from brainlm.decoding.channel import temporal_whitener
-from brainlm.decoding.confidence import agreement, confidence, stretches
+from brainlm.decoding.confidence import agreement, confidence, prominence, stretches
 from brainlm.decoding.likelihood import IncrementalLikelihood, Recording
 from brainlm.decoding.prior import Prior, sample_texts
 from brainlm.decoding.search import Hypothesis, beam_search
@@ -76,7 +76,6 @@ class TextDecoder(Decoder):
                 f"Subject {subject.name} has one response per trial. Decode it with TrialDecoder."
             )
         self.trained_ = train(self.encoder, training_runs(subject), self.vocabulary, self.max_targets)
-        self.encoder.readout_ = self.trained_.readout
         self.noise_agreement_ = self.search_noise()
         return self
 
@@ -87,15 +86,18 @@ class TextDecoder(Decoder):
         run = CleanRun(
             Run.from_array("noise", noise, self.trained_.readout.tr), np.arange(len(noise)), noise, mean
         )
-        _, _, recorded, predicted = self._search(run, noise)
+        _, _, recorded, predicted = self._search(run, self.trained_.channel.project(noise))
         return float(agreement(recorded, predicted, np.ones((1, len(recorded))))[0])
 
     def decode(self, run: CleanRun) -> Decoded:
         """The words of a run, from its BOLD and timing alone."""
-        text, log_likelihood, recorded, predicted = self._search(run, self._bold(run))
-        found = agreement(recorded, predicted, stretches(text.midpoints, run.times))
+        values = self.trained_.channel.project(self._bold(run))
+        text, log_likelihood, recorded, predicted = self._search(run, values)
+        nearness, topic = stretches(text.midpoints, run.times), self.trained_.backward.read(run, values)[1]
+        sure = confidence(agreement(recorded, predicted, nearness), self.noise_agreement_)
+        sure *= prominence(topic[run.volumes], values, nearness)
         words = {"word": text.words, "onset": text.onsets, "offset": text.offsets}
-        table = pd.DataFrame(words).assign(confidence=confidence(found, self.noise_agreement_))
+        table = pd.DataFrame(words).assign(confidence=sure.clip(max=1))
         return Decoded(run.run.name, table, told_span(run.run), log_likelihood)
 
     def score(self, transcript: Transcript, run: CleanRun) -> float:
@@ -119,10 +121,10 @@ class TextDecoder(Decoder):
         autocorrelation = self.trained_.channel.autocorrelation ** (run.run.tr / self.trained_.readout.tr)
         return Recording.of(values, temporal_whitener(run.volumes, autocorrelation), run.nuisance)
 
-    def _search(self, run: CleanRun, bold: np.ndarray) -> tuple[Transcript, float, np.ndarray, np.ndarray]:
-        """The best text and its log-likelihood, with the recording and that text's prediction."""
+    def _search(self, run: CleanRun, values: np.ndarray) -> tuple[Transcript, float, np.ndarray, np.ndarray]:
+        """From a run's `values` in the channel's directions: the best text and its log-likelihood, with the
+        recording and that text's prediction."""
         trained, settings, readout = self.trained_, self.settings, self.trained_.readout
-        values = trained.channel.project(bold)
         recording = self._recording(run, values * (settings.signal_share or trained.channel.reliability))
         rate, topic = trained.backward.read(run, values)
         onsets, offsets = word_times(moments(run.run), rate * settings.word_share, run.run.tr)

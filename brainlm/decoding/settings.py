@@ -22,10 +22,10 @@ class SearchSettings(Settings):
     word_share : share of the predicted number of words that is written.
     """
 
-    beam: int = Field(default=20, ge=1, le=5000)
+    beam: int = Field(default=4, ge=1, le=5000)
     prior_weight: float = Field(default=0.1, ge=0)
     adaptation: float = Field(default=0.5, ge=0, le=1)
-    topic_weight: float = Field(default=1.8, ge=0)
+    topic_weight: float = Field(default=0.9, ge=0)
     repetition: float = Field(default=0.9, ge=0)
     common_bonus: float = Field(default=3.0, ge=0)
     signal_share: float | None = Field(default=None, gt=0, le=1)
@@ -38,6 +38,7 @@ class TrialSearchSettings(SearchSettings):
     A trial has no word rate or running topic, so `word_share` and `topic_weight` cannot be set.
     """
 
+    beam: int = Field(default=20, ge=1, le=5000)
     prior_weight: float = Field(default=1.0, ge=0)
     adaptation: float = Field(default=0.9, ge=0, le=1)
     topic_weight: float = Field(default=0, ge=0, le=0)

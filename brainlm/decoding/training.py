@@ -105,18 +105,21 @@ def fit_directions(
 def train(
     encoder: EncodingModel, subject: Subject, vocabulary: Sequence[str] | None, max_targets: int
 ) -> Trained:
-    """Fits on every run of `subject`."""
+    """Fits on every run of `subject`, and leaves `encoder` predicting the channel's directions."""
     stimuli = [Stimulus.of(run.run) for run in subject.runs]
     words = choose_words([stimulus.transcript.words for stimulus in stimuli], vocabulary)
     problem, readout, selected, channel, residuals = fit_directions(encoder, subject, max_targets)
     noise = residuals(slice(round(_NOISE_SECONDS / readout.tr)))
     lexicon = _lexicon(encoder, problem, readout, stimuli, words)
     topics = np.pad(lexicon.topics, ((0, 1), (0, 0)))
+    encoder.readout_ = readout
     backward = fit_backward(
         subject.runs,
         problem.split,
-        {k: select_columns(run.bold, selected) @ channel.filters for k, run in enumerate(subject.runs)},
-        {k: topics[word_numbers(words, each.transcript.words)] for k, each in enumerate(stimuli)},
+        channel,
+        [select_columns(run.bold, selected) @ channel.filters for run in subject.runs],
+        [encoder.predict(run) for run in subject.runs],
+        [topics[word_numbers(words, each.transcript.words)] for each in stimuli],
     )
     if not backward.rate > 0:
         raise InputError(f"Most training runs of subject {subject.name} have no words. Check their timing.")

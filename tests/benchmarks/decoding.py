@@ -79,7 +79,8 @@ def published_seconds_per_word(decoder, run):
 
 
 def main():
-    [subject] = load_subjects(Path(os.environ["BRAINLM_TEST_DATA"]) / "lebel/runs.tsv", subjects=["UTS03"])
+    table = Path(os.environ["BRAINLM_TEST_DATA"]) / "lebel/runs.tsv"
+    [subject] = load_subjects(table, subjects=["UTS03"], high_pass=0)
     decoder = TextDecoder("openai-community/gpt2", layers=[LAYER]).fit(subject)
     run = next(run for run in subject.runs if run.run.name == "wheretheressmoke")
     theirs = published_seconds_per_word(decoder, run)

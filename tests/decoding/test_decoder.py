@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from brainlm import InputError, LanguageModel, TextDecoder, load_decoder, save_model
 from brainlm.decoding.backward import word_times
+from brainlm.decoding.confidence import prominence, stretches
 from brainlm.decoding.decoder import Decoded
 from brainlm.decoding.evaluation import evaluate_text, null_texts
 from brainlm.decoding.metrics import SharedWords, unigram_precision, window_scores, word_error_rate
@@ -58,6 +59,15 @@ def test_confidence_falls_where_the_recording_is_lost(decoder, heard):
     bold[60:] = smooth_noise(np.random.default_rng(0), 60, bold.shape[1], 0.6)
     words = decoder.decode(replace(run, bold=bold)).words
     assert words.confidence[words.onset > 135].mean() < 0.5 * words.confidence[words.onset < 100].mean()
+
+
+def test_a_clear_topic_raises_confidence_and_an_artefact_lowers_it():
+    topic, values = np.ones((150, 3)), np.ones((150, 2))
+    topic[:50] *= 2
+    values[100:] *= 2
+    nearness = stretches(np.array([45.0, 145.0, 245.0]), 2.0 * np.arange(150))
+    np.testing.assert_allclose(prominence(topic, values, nearness), np.array([4, 1, 0.25]) / 1.75, rtol=1e-3)
+    assert (prominence(topic[:, :0], values, nearness) == 1).all()
 
 
 def test_the_test_transcript_is_never_read(tiny_lm, decoded, heard):
