@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from brainlm import EncodingModel, load_subjects, sample_folder
 from brainlm.encoding.analysis import gather
@@ -43,7 +44,8 @@ def test_alice_has_six_regions_for_27_subjects(real_data, tiny_folder, tmp_path,
 
 
 def test_random_word_features_on_alice_are_rarely_significant(real_data, tiny_lm):
-    subjects, rng = load_subjects(real_data / "alice/runs.tsv")[:12], np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="s33 has no usable target"):
+        subjects, rng = load_subjects(real_data / "alice/runs.tsv")[:12], np.random.default_rng(0)
     model, told, significant = (
         EncodingModel(tiny_lm, features=["random"]),
         subjects[0].runs[0].run.transcript,

@@ -116,6 +116,16 @@ def test_a_training_story_is_not_scored(table, fitted, tmp_path):
     assert "trained on this story" in (tmp_path / "exclusions.tsv").read_text()
 
 
+def test_decode_names_a_subject_it_skips_and_a_cleaning_it_overrules(table, fitted, tmp_path, capsys):
+    two = edited(table, "two.tsv", lambda rows: pd.concat([rows, rows.head(1).assign(subject="02")]))
+    options = "--fitted", fitted, "--embedder", "words", "--high-pass", 0.01
+    assert brainlm("decode", two, *options, "-o", tmp_path) == 0
+    assert (tmp_path / "01_run4.tsv").read_text() == (fitted / "01_run4.tsv").read_text()
+    for text in ((tmp_path / "exclusions.tsv").read_text(), " ".join("".join(capsys.readouterr()).split())):
+        assert "Subject 02 has no run to decode" in text
+        assert "high_pass 0.0, not 0.01" in text
+
+
 def test_decode_refusals(table, fitted, tiny_folder, tmp_path, capsys):
     np.save(table.with_name("fewer.npy"), np.load(table.with_name("run4.npy"))[:, 1:])
     reuse = ("--fitted", fitted, "--embedder", "words")

@@ -235,7 +235,8 @@ def test_random_features_have_no_signed_effect_on_alice(tiny_lm, real_data):
     from brainlm.encoding.findings import with_test
     from brainlm.encoding.predictability import predictability
 
-    people = list(load_subjects(real_data / "alice/runs.tsv"))[:3]
+    with pytest.warns(UserWarning, match="s33 has no usable target"):
+        people = load_subjects(real_data / "alice/runs.tsv")[:3]
     told, rng = people[0].runs[0].run.transcript, np.random.default_rng(0)
     columns = {f"random{k}": rng.normal(size=len(told)) for k in range(30)}
     told = Transcript(told.words, told.onsets, told.offsets, columns)
