@@ -80,8 +80,13 @@ def run_decode(
 ) -> DecodingResult | TrialDecodingResult:
     """What `brainlm decode` does."""
     saved = _saved_settings(settings.fitted, out) if settings.fitted else {}
-    data = for_decoding(data).model_copy(update=saved.get("cleaning", {}))
+    asked, cleaning = data.model_dump(exclude_unset=True), saved.get("cleaning", {})
+    data = for_decoding(data).model_copy(update=cleaning)
     dataset = Dataset(data, progress, trials="pooling" in saved)
+    for name, own in cleaning.items():
+        if asked.get(name, own) != own:
+            why = f"Runs were cleaned as the fitted decoder's were, with {name} {own}, not {asked[name]}."
+            dataset.absent.append(Exclusion("group", "cleaning", why))
     trials = dataset.runs[0].trials is not None
     if settings.fitted and trials != ("pooling" in saved):
         fitted, given = ("stories", "trials") if trials else ("trials", "transcripts")
@@ -90,7 +95,7 @@ def run_decode(
         )
     if not (trials or settings.describe):
         raise InputError(f"--no-describe only ranks the texts of trials, and {data.data} has none. Drop it.")
-    dataset.runs = with_split(dataset.runs, settings)
+    dataset.runs = with_split(dataset.runs, settings, dataset.absent.append)
     tested = [run for run in dataset.runs if run.tested]
     names = [_file_name(run.subject, run.name) for run in tested]
     if repeated := [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]:
@@ -202,8 +207,11 @@ def _file_name(subject: str, run: str) -> str:
     return f"{file_label(subject)}_{file_label(run)}.tsv"
 
 
-def with_split(runs: Sequence[Run], settings: DecodeSettings) -> list[Run]:
-    """The runs that are needed, with those to decode marked `test`."""
+def with_split(
+    runs: Sequence[Run], settings: DecodeSettings, on_absent: Callable[[Exclusion], None]
+) -> list[Run]:
+    """The runs that are needed, with those to decode marked `test`. `on_absent` gets who has none."""
+    everyone = dict.fromkeys(run.subject for run in runs)
     for name in settings.runs:
         if name not in {run.name for run in runs}:
             raise unknown_choice("run", name, dict.fromkeys(run.name for run in runs))
@@ -218,10 +226,14 @@ def with_split(runs: Sequence[Run], settings: DecodeSettings) -> list[Run]:
             "No run is marked for decoding. Write train or test in the runs table's split column, or name a "
             "run with --run."
         )
+    for name in everyone:
+        if name not in tested:
+            on_absent(Exclusion(name, "the whole subject", f"Subject {name} has no run to decode."))
     return [run for run in runs if run.tested or (run.subject in tested and not settings.fitted)]
 
 
-def _decoder_files(folder: Path) -> list[Path]:
+def decoder_files(folder: Path) -> list[Path]:
+    """The saved decoders of a results folder."""
     paths = sorted(folder.glob(f"*{_SUFFIX}"))
     if not paths:
         raise InputError(f"{folder} holds no decoder. Give --fitted the results folder of `brainlm decode`.")
@@ -229,7 +241,7 @@ def _decoder_files(folder: Path) -> list[Path]:
 
 
 def _decoder_file(folder: Path, subject: str) -> Path:
-    paths, own = _decoder_files(folder), folder / f"{file_label(subject)}{_SUFFIX}"
+    paths, own = decoder_files(folder), folder / f"{file_label(subject)}{_SUFFIX}"
     if own in paths:
         return own
     if len(paths) == 1 and subject == ONLY_SUBJECT:
@@ -244,7 +256,7 @@ def _decoder_file(folder: Path, subject: str) -> Path:
 def _saved_settings(folder: Path, out: Path) -> dict[str, Any]:
     if folder.resolve() == out.resolve():
         raise InputError(f"New results would replace the decoder in {folder}. Give -o another folder.")
-    return read_archive(_decoder_files(folder)[0], DECODER)[0]
+    return read_archive(decoder_files(folder)[0], DECODER)[0]
 
 
 def _fitted(

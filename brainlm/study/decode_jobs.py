@@ -10,7 +10,14 @@ from brainlm.io.outputs import write_table
 from brainlm.lm.similarity import TextEmbedder
 from brainlm.report.page import Section
 from brainlm.study.data import DataSettings
-from brainlm.study.decode import DecodeSettings, decoded_sections, for_decoding, run_decode, with_split
+from brainlm.study.decode import (
+    DecodeSettings,
+    decoded_sections,
+    decoder_files,
+    for_decoding,
+    run_decode,
+    with_split,
+)
 from brainlm.study.encode_jobs import add_features
 from brainlm.study.file import Analysis
 from brainlm.study.jobs import Failure
@@ -48,7 +55,7 @@ def fitted_to_trials(analysis: Analysis) -> bool:
 
 
 def _decoders(settings: DecodeSettings) -> list[Path]:
-    return sorted(settings.fitted.glob("*_decoder.npz")) if settings.fitted else []
+    return decoder_files(settings.fitted) if settings.fitted else []
 
 
 def add_jobs(plan: Plan, analysis: Analysis) -> None:
@@ -56,7 +63,7 @@ def add_jobs(plan: Plan, analysis: Analysis) -> None:
     assert study.data
     if not plan.runs:
         return
-    needed = with_split([run for runs in plan.runs.values() for run in runs], settings)
+    needed = with_split([run for runs in plan.runs.values() for run in runs], settings, plan.absent.append)
     # A setting that is not written follows the design or the fitted decoder, whatever its default here.
     written = sorted(encoding.model_fields_set | settings.model_fields_set)
     scored = settings.embedder != SharedWords.name and any(

@@ -37,7 +37,7 @@ class Plan:
     features, jobs : what is left to do, in two rounds.
     stories : what the `features` read, so that nothing is read twice.
     failures : subjects whose files cannot be read.
-    absent : subjects and runs that a BIDS folder has only in other spaces.
+    absent : subjects and runs that a BIDS folder has only in other spaces, and those with none to decode.
     """
 
     def __init__(self, study: Study, out: Path) -> None:
