@@ -23,7 +23,10 @@ from brainlm.features.resampling import response_weights
 from brainlm.lm.prefixes import Extension
 from brainlm.ridge.products import matmul
 
+# The rules of thumb on word use, and the narrow beam, were set on real recordings. Between these
+# reliabilities they give way, since cleaner recordings can speak for themselves.
 _EASING_RELIABILITIES = (0.6, 0.9)
+_BEAMS = (4, 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +113,14 @@ class TextDecoder(Decoder):
         """Texts from the prior alone, which know nothing of any recording."""
         return sample_texts(self.prior(), n_texts, n_words, seed, self.progress)
 
+    @property
+    def beam(self) -> int:
+        """How many hypotheses the search keeps."""
+        usual = np.interp(self.trained_.channel.reliability, _EASING_RELIABILITIES, _BEAMS)
+        return self.settings.beam or round(usual)
+
     def prior(self) -> Prior:
         tree = self.lm.prefix_tree(self.trained_.readout.layer, self.encoder.settings.context)
-        # The rules of thumb on word use were set on real recordings. Cleaner ones can speak for themselves.
         share = float(np.interp(self.trained_.channel.reliability, _EASING_RELIABILITIES, (1, 0)))
         eased = {name: share * getattr(self.settings, name) for name in ("repetition", "common_bonus")}
         return Prior(tree, self.trained_.lexicon, self.settings.model_copy(update=eased))
@@ -154,9 +162,7 @@ class TextDecoder(Decoder):
 
         weights = response_weights(times, run.times, readout.tr, readout.delays)
         likelihood = IncrementalLikelihood(recording, weights, tensor(lexicon.expected))
-        beams = beam_search(
-            prior, likelihood, respond, lambda word: topics @ pull[nearest[word]], settings.beam
-        )
+        beams = beam_search(prior, likelihood, respond, lambda word: topics @ pull[nearest[word]], self.beam)
         best = Hypothesis(None, "", 0.0, 0.0)
         for _ in self.progress(range(len(times)), f"Decoding {run.run.name}"):
             best = next(beams)[0]

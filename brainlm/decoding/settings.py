@@ -10,7 +10,8 @@ class SearchSettings(Settings):
 
     Attributes
     ----------
-    beam : hypotheses kept after each word.
+    beam : hypotheses kept after each word. By default 4, and up to 20 as the channel's `reliability` rises:
+        in a noisy recording, a wider search only fits more noise.
     prior_weight : weight of log p(words) beside log p(BOLD | words).
     adaptation : share of the prior that comes from a trigram model of the training transcripts.
     topic_weight : weight of the evidence that the recording gives of the words' topic.
@@ -22,7 +23,7 @@ class SearchSettings(Settings):
     word_share : share of the predicted number of words that is written.
     """
 
-    beam: int = Field(default=4, ge=1, le=5000)
+    beam: int | None = Field(default=None, ge=1, le=5000)
     prior_weight: float = Field(default=0.1, ge=0)
     adaptation: float = Field(default=0.5, ge=0, le=1)
     topic_weight: float = Field(default=0.9, ge=0)

@@ -59,6 +59,7 @@ class TrialDecoder(Decoder):
     """
 
     settings_class = TrialSearchSettings
+    settings: TrialSearchSettings
     trained_: TrainedOnTrials
 
     def fit(self, subject: Subject) -> Self:

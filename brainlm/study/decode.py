@@ -199,7 +199,7 @@ def _decode_subject(
         n_directions=len(trained.channel.strength),
         n_vocabulary=len(trained.lexicon.words),
         n_training_words=len(trained.lexicon.heard),
-        settings=decoder.settings,
+        settings=decoder.settings.model_copy(update={"beam": decoder.beam}),
     )
 
 

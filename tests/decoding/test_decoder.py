@@ -93,6 +93,13 @@ def test_a_saved_decoder_decodes_the_same(decoder, decoded, heard, tmp_path):
         loaded.decode(replace(run, bold=run.bold[:, 1:]))
 
 
+@pytest.mark.parametrize(("strength", "asked", "kept"), [(0.2, None, 4), (50.0, None, 20), (50.0, 7, 7)])
+def test_the_default_beam_widens_for_clean_recordings(tiny_lm, decoder, strength, asked, kept):
+    other, trained = TextDecoder(tiny_lm, beam=asked), decoder.trained_
+    other.trained_ = replace(trained, channel=replace(trained.channel, strength=np.array([strength])))
+    assert other.beam == kept
+
+
 def test_a_silent_decoding_scores_as_chance(heard, nulls):
     empty = Decoded(
         "run", pd.DataFrame({"word": [], "onset": [], "offset": [], "confidence": []}), (0, 240), 0.0
