@@ -80,7 +80,8 @@ class Operators:
         clear = -basis[rows] @ basis[columns].T
         if a == b:
             # A nuisance signal can lie almost wholly within the block; the excess keeps M invertible.
-            clear.diagonal().add_(1 + 1e-12 * self._nuisance)
+            # Rounding errors grow as it shrinks, and a larger one would shrink the signals that remain.
+            clear.diagonal().add_(1 + 3e-11 * self._nuisance)
         return self.apply(rows, self._parts.components[columns].T, clear)
 
     def block_inverse(self, index: int) -> Tensor:
