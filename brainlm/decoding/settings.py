@@ -11,7 +11,7 @@ class SearchSettings(Settings):
     Attributes
     ----------
     beam : hypotheses kept after each word. By default 4, and up to 20 as the channel's `reliability` rises:
-        in a noisy recording, a wider search only fits more noise.
+        noisy recordings decode no better with a wider one.
     prior_weight : weight of log p(words) beside log p(BOLD | words).
     adaptation : share of the prior that comes from a trigram model of the training transcripts.
     topic_weight : weight of the evidence that the recording gives of the words' topic.
